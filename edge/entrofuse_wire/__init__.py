@@ -1,0 +1,1 @@
+"""What node and gateway share: settings files, messages, topics and the MQTT link."""

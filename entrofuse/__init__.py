@@ -1,0 +1,29 @@
+"""Entrofuse's public Python names. Each is imported on first use, so a node never loads scikit-learn."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from entrofuse_models.calibration import KapurRegressor
+    from entrofuse_models.entropy import joint_kapur_entropy, kapur_entropy
+    from entrofuse_models.training import SDFMCSVM, GreyWolfSelector
+
+__all__ = ["SDFMCSVM", "GreyWolfSelector", "KapurRegressor", "joint_kapur_entropy", "kapur_entropy"]
+
+_HOMES = {
+    "GreyWolfSelector": "entrofuse_models.training",
+    "KapurRegressor": "entrofuse_models.calibration",
+    "SDFMCSVM": "entrofuse_models.training",
+    "joint_kapur_entropy": "entrofuse_models.entropy",
+    "kapur_entropy": "entrofuse_models.entropy",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'entrofuse' has no attribute {name!r}")
+    from entrofuse.extras import naming_missing_extra
+
+    with naming_missing_extra(name, "train"):
+        globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return globals()[name]

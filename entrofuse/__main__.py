@@ -1,0 +1,3 @@
+from entrofuse.cli import main
+
+main(prog_name="entrofuse")

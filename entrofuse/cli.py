@@ -1,0 +1,65 @@
+"""The `entrofuse` command. A subcommand's module loads only when it runs, which keeps help quick and nodes small."""
+
+import os
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import click
+
+from entrofuse.extras import naming_missing_extra
+
+
+class Listing(NamedTuple):
+    summary: str
+    extra: str | None = None
+
+
+COMMANDS = {
+    "demo": Listing("Run the whole system on this machine.", "all"),
+    "doctor": Listing("Find serial ports, and what is wrong with one."),
+    "read": Listing("Print a sensor's samples."),
+    "node": Listing("Run a node."),
+    "gateway": Listing("Run a gateway.", "gateway"),
+    "status": Listing("List the fleet's nodes and how they are."),
+    "export": Listing("Write the gateway's stored windows to a file."),
+    "backup": Listing("Copy the gateway's store while it runs."),
+    "summarize": Listing("Cut a recording into window summaries.", "train"),
+    "fuse": Listing("Fuse recordings of co-located sensors.", "train"),
+    "train": Listing("Train a classifier and write its bundle.", "train"),
+    "calibrate": Listing("Fit a sensor to a reference and write its bundle.", "train"),
+    "predict": Listing("Apply a bundle to a file.", "train"),
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        with naming_missing_extra(f"entrofuse {cmd_name}", COMMANDS[cmd_name].extra):
+            command: click.Command = import_module(f"entrofuse.commands.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, listing.summary) for name, listing in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # Idle BLAS threads spin, and nothing here multiplies matrices large enough to need them.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of a pipe has gone
+        except OSError as error:
+            raise click.ClickException(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from None
+        except (ValueError, ModuleNotFoundError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="entrofuse")
+def main() -> None:
+    """Turn cheap sensors into values people can trust."""

@@ -1,0 +1,1 @@
+"""Serial sensors: bytes in, samples out."""

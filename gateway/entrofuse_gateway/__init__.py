@@ -1,0 +1,1 @@
+"""The gateway: stores windows once, lines them up by zone and fuses them."""

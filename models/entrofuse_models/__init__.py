@@ -1,0 +1,1 @@
+"""Entropy, window features, air quality indices, bundles and inference."""
