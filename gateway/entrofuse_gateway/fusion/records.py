@@ -1,0 +1,107 @@
+"""What goes into fusion and what comes out."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+
+class Source(NamedTuple):
+    node: str
+    sensor: str
+    channel: str
+
+
+class Reading(Protocol):
+    """One source's summary of one window. With a count of 0 the other statistics are not read."""
+
+    @property
+    def count(self) -> float: ...
+    @property
+    def mean(self) -> float | None: ...
+    @property
+    def std(self) -> float | None: ...
+    @property
+    def min(self) -> float | None: ...
+    @property
+    def max(self) -> float | None: ...
+    @property
+    def entropy(self) -> float | None: ...
+    @property
+    def state(self) -> str: ...
+
+
+class Summary(msgspec.Struct, frozen=True, gc=False):
+    """A plain `Reading`."""
+
+    count: float
+    mean: float
+    std: float
+    min: float
+    max: float
+    entropy: float
+    state: str = "ok"
+
+
+class Fused(msgspec.Struct, frozen=True):
+    """A channel's value for the zone. It is also a `Reading`, so a node's model can classify it."""
+
+    value: float
+    low: float  # `low` to `high` is the 95 % interval
+    high: float
+    sources: list[Source]  # those that the value rests on
+    state: str  # "ok"; "disputed" if there is no telling who is right; "unreliable" if every source is flagged
+    count: float
+    std: float
+    min: float
+    max: float
+    entropy: float
+
+    @property
+    def mean(self) -> float:
+        return self.value
+
+
+class Change(NamedTuple):
+    source: Source
+    state: str
+    reason: str
+
+
+class Slot(NamedTuple):
+    channels: dict[str, Fused]  # only those that some source had data for
+    changes: list[Change]
+    trust: dict[str, float]  # for each node with data, from 0 to 1
+
+
+def vote(labels: Mapping[str, str], trust: Mapping[str, float]) -> str | None:
+    """The label with the most trust behind it; None if no trusted node has one, or if two labels tie."""
+    support: defaultdict[str, float] = defaultdict(float)
+    for node, label in labels.items():
+        support[label] += trust.get(node, 0.0)
+    best = max(support.values(), default=0.0)
+    leaders = [label for label, total in support.items() if math.isclose(total, best)]
+    return leaders[0] if best > 0 and len(leaders) == 1 else None
+
+
+def merge_readings(a: Reading, b: Reading) -> Reading:
+    """Two partial windows of one source and slot as one. Entropy cannot be rebuilt from summaries, so it is averaged."""
+    if not (a.count and b.count):
+        return a if a.count else b
+    (mean_a, std_a, min_a, max_a, entropy_a), (mean_b, std_b, min_b, max_b, entropy_b) = (
+        [value or 0.0 for value in (part.mean, part.std, part.min, part.max, part.entropy)] for part in (a, b)
+    )
+    count = a.count + b.count
+    share_a, share_b = a.count / count, b.count / count
+    between = math.sqrt(share_a * share_b)
+    return Summary(
+        count=count,
+        mean=share_a * mean_a + share_b * mean_b,
+        std=math.hypot(math.sqrt(share_a) * std_a, math.sqrt(share_b) * std_b, between * mean_a - between * mean_b),
+        min=min(min_a, min_b),
+        max=max(max_a, max_b),
+        entropy=share_a * entropy_a + share_b * entropy_b,
+        state=b.state if a.state == "ok" else a.state,
+    )
