@@ -1,0 +1,134 @@
+"""Runs a bundle. This is the one module that imports onnxruntime, and it does so only when a model is loaded."""
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from entrofuse_models.bundle import Bundle, Feature
+
+FUSED = "fused"  # the sensor name under which a zone's fused channels stand in for every named sensor
+BATCH_ROWS = 256  # keeps the rows × support vectors matrix in the processor's cache
+
+
+class Reading(Protocol):
+    """A channel's window: the statistics are attributes, named as in `windows.STATISTICS`."""
+
+    @property
+    def state(self) -> str: ...
+
+
+class Graph:
+    """An ONNX graph with one float32 input, run on one thread that never spins."""
+
+    def __init__(self, onnx: bytes) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import; the API's switch comes too late
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.log_severity_level = 4  # failures are raised
+        try:
+            self._session = onnxruntime.InferenceSession(
+                onnx, options, providers=["CPUExecutionProvider"], enable_fallback=False
+            )
+        except Exception as error:  # onnxruntime's errors have no common base
+            raise ValueError(f"the model cannot be loaded: {error}") from None
+        inputs = self._session.get_inputs()
+        if len(inputs) != 1 or inputs[0].type != "tensor(float)" or len(inputs[0].shape) != 2:
+            raise ValueError("the model must have one input, of float32 [rows, features]")
+        self.width: int | str | None = inputs[0].shape[1]
+        self._input = inputs[0].name
+        self._outputs = [output.name for output in self._session.get_outputs()[:1]]
+
+    def run(self, rows: NDArray[np.float32]) -> NDArray[Any]:
+        """The graph's first output, a value for each row."""
+        if len(rows) > BATCH_ROWS:
+            return np.concatenate([self.run(rows[i : i + BATCH_ROWS]) for i in range(0, len(rows), BATCH_ROWS)])
+        try:
+            output: NDArray[Any] = self._session.run(self._outputs, {self._input: rows})[0].reshape(len(rows))
+        except Exception as error:
+            raise ValueError(f"the model failed to run: {error}") from None
+        return output
+
+
+class Model:
+    def __init__(self, bundle: Bundle) -> None:
+        self.id = bundle.id
+        self.manifest = bundle.manifest
+        self._graph = Graph(bundle.onnx)
+        features = self.manifest.features
+        if isinstance(self._graph.width, int) and self._graph.width != len(features):
+            raise ValueError(f"the model takes {self._graph.width} features, but its manifest names {len(features)}")
+        self._optional = np.array([feature.optional for feature in features])
+        self._labels = frozenset(self.manifest.labels)
+
+    def predict(self, rows: ArrayLike, *, allow_empty: bool = False) -> list[Any]:
+        """A label (classifier) or a number (calibration) for each row; None for a row that is not all finite.
+
+        With `allow_empty`, a row may have NaN in the features where training met empty cells, though not in all.
+        """
+        with np.errstate(over="ignore"):
+            inputs = np.asarray(rows, dtype=np.float32)
+        if inputs.ndim != 2 or inputs.shape[1] != len(self._optional):
+            raise ValueError(f"model {self.id} takes [rows, {len(self._optional)}] values, not {list(inputs.shape)}")
+        finite = np.isfinite(inputs)
+        if inputs.size and finite.all():
+            return self._answers(inputs)
+        usable = (finite | (np.isnan(inputs) & self._optional & allow_empty)).all(axis=1) & finite.any(axis=1)
+        answers = np.full(len(inputs), None, dtype=object)
+        if usable.any():
+            answers[usable] = self._answers(inputs[usable])
+        return list(answers)
+
+    def predict_window(self, sensors: Mapping[str, Mapping[str, Reading]]) -> Any:
+        """The answer for one window, or None when an input is missing, not finite or from a source that is not ok."""
+        row = []
+        for feature in self.manifest.features:
+            reading = _find(feature, sensors)
+            if reading is None or reading.state != "ok":
+                return None
+            row.append(getattr(reading, feature.statistic))
+        return self.predict([row])[0]
+
+    def check(self) -> None:
+        """Prove that this machine's runtime gives the answers that training saw."""
+        vectors = self.manifest.test_vectors
+        if not vectors:
+            raise ValueError(f"model {self.id} has no test vectors")
+        for number, (vector, answer) in enumerate(zip(vectors, self.predict([v.input for v in vectors]), strict=True)):
+            if not _agree(answer, vector.output):
+                raise ValueError(
+                    f"model {self.id} fails test vector {number + 1}: it gives {answer!r}, not {vector.output!r}"
+                )
+
+    def _answers(self, rows: NDArray[np.float32]) -> list[Any]:
+        output = self._graph.run(rows)
+        if self.manifest.kind == "calibration":
+            if output.dtype.kind != "f":
+                raise ValueError(f"model {self.id} is a calibration, but does not give numbers")
+            return [value if math.isfinite(value) else None for value in output.tolist()]
+        labels = list(map(str, output.tolist()))
+        if not self._labels.issuperset(labels):
+            raise ValueError(f"model {self.id} gives a label that its manifest does not list")
+        return labels
+
+
+def _find(feature: Feature, sensors: Mapping[str, Mapping[str, Reading]]) -> Reading | None:
+    """A spreadsheet's `Light` is a device's `light`, so a channel is matched in any letter case."""
+    suppliers = [channels for name, channels in sensors.items() if feature.sensor in (None, name) or name == FUSED]
+    for channels in suppliers:
+        if feature.channel in channels:
+            return channels[feature.channel]
+    wanted = feature.channel.lower()
+    return next((channels[name] for channels in suppliers for name in channels if name.lower() == wanted), None)
+
+
+def _agree(answer: str | float | None, expected: str | float) -> bool:
+    if isinstance(answer, float) and not isinstance(expected, str):
+        return math.isclose(answer, expected, rel_tol=1e-3, abs_tol=1e-3)  # processors round float32 differently
+    return answer == expected
