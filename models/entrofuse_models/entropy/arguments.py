@@ -1,0 +1,39 @@
+"""Checks on what callers pass to the entropy functions."""
+
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from entrofuse_models.entropy.series import Floats
+
+
+def real_samples(x: ArrayLike) -> Floats:
+    try:
+        if np.iscomplexobj(x):
+            raise TypeError("these are complex")
+        samples = np.asanyarray(x, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"x must be an array of real numbers, with NaN for a missing one: {error}") from None
+    if samples.ndim == 0:
+        raise ValueError("x must be a series of samples, not a single value")
+    if type(samples) is not np.ndarray:
+        return np.asarray(np.ma.filled(samples, np.nan))
+    return samples
+
+
+def positive_for_each(name: str, value: ArrayLike, shape: tuple[int, ...], each: str = "series") -> Floats:
+    """Read one positive number, or one for each item of `shape`, as a flat array."""
+    numbers = np.empty(shape)
+    try:
+        numbers[...] = value
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a number, or one for each {each} (shape {shape}), not {value!r}") from None
+    if numbers.size and not 0 < numbers.min() <= numbers.max() < np.inf:
+        raise ValueError(f"{name} must be positive and finite, not {value!r}")
+    return numbers.ravel()
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
