@@ -10,7 +10,7 @@ from entrofuse_models.channels import CHANNELS
 from entrofuse_models.entropy.bandwidth import FINEST_RESOLUTION, rule_bandwidth, seen_resolution
 from entrofuse_models.entropy.formula import ALPHA, BETA, check_orders
 from entrofuse_models.entropy.kernels import resubstitution
-from entrofuse_models.entropy.series import Floats, mean_and_std, sorted_blocks
+from entrofuse_models.entropy.series import Floats, block_rows, mean_and_std, sorted_blocks
 
 STATISTICS = ("count", "mean", "std", "min", "max", "entropy")
 
@@ -85,7 +85,7 @@ def _describe(series: Floats, resolutions: Floats, alpha: float, beta: float) ->
     stats[:, 0] = 0
     if series.size == 0:
         return stats
-    for rows, block in sorted_blocks(series):
+    for rows, block in sorted_blocks(series, block_rows(series)):
         mean, std = mean_and_std(block)
         steps = resolutions[rows]
         unknown = np.isnan(steps)

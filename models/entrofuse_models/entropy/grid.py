@@ -8,16 +8,17 @@ gets wrong. Every gap wider than the kernel's reach is shortened to it, so a spi
 
 import math
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
-from entrofuse_models.entropy.series import Floats
+from entrofuse_models.entropy.series import Floats, Indices
 
 COARSE = 4  # cells a bandwidth
 FINE = 24
 
 _SPLINE_VARIANCE = 0.25
-_SLAB_CELLS = 1 << 18  # a longer grid is worked through in pieces, which bounds memory
+SLAB_CELLS = 1 << 18  # a longer grid, which needs sorted rows, is worked through in pieces to bound memory
 
 
 def reach(count: int) -> float:
@@ -38,42 +39,47 @@ def close_gaps(block: Floats, unit: Floats, widest: float) -> Floats:
 
 
 class Grid:
-    """Sorted series, laid end to end and out of each other's reach."""
+    """Series laid end to end, out of each other's reach."""
 
-    def __init__(self, block: Floats, bandwidth: Floats, fineness: int) -> None:
-        self._shape = block.shape
+    def __init__(self, positions: Floats, extents: Floats, fineness: int) -> None:
+        """`positions` are in cells, from zero to each row's extent, and are used up."""
+        self._shape = positions.shape
         self._fineness = fineness
-        self._radius = math.ceil(reach(block.shape[1]) * fineness)
-        margin = self._radius + 3
-        positions = close_gaps(block, bandwidth / fineness, margin)
-        cells = positions.astype(np.intp)
-        positions -= cells
-        lengths = cells[:, -1] + margin
-        cells += (lengths.cumsum() - lengths)[:, None]
+        self._radius = _radius(positions.shape[1], fineness)
+        ends = (extents + (self._radius + 3)).astype(np.intp).cumsum()
+        self._size = int(ends[-1])
+        whole = np.floor(positions)
+        fraction = np.subtract(positions, whole, out=positions).ravel()
+        cells = whole.astype(np.intp)
+        cells[1:] += ends[:-1, None]
         self._cells = cells.ravel()
         # Twice the spline's weights on a sample's cell and the next two; the kernel makes up for the factor.
-        fraction = positions.ravel()
         left = np.square(1 - fraction)
         right = np.square(fraction, out=fraction)
         self._weights = left, 2 - left - right, right
 
+    @classmethod
+    def of_sorted(cls, block: Floats, bandwidth: Floats, fineness: int) -> Self:
+        positions = close_gaps(block, bandwidth / fineness, _radius(block.shape[1], fineness) + 3)
+        return cls(positions, positions[:, -1], fineness)
+
     def sums(self, masses: Floats | None = None, *, slope: bool = False) -> Floats:
-        """Σᵢ massᵢ · exp(−u²/2) at each sample, u being its distance from sample i in bandwidths; or that sum's slope."""
+        """At each sample, Σᵢ massᵢ · exp(−u²/2) for its distance u from sample i in bandwidths, or that sum's slope."""
         kernel = _kernel(self._fineness, self._radius, slope)
         cells, weights = self._cells, self._weights
         loads = weights if masses is None else tuple(weight * masses.ravel() for weight in weights)
-        end = int(cells[-1]) + 1
-        if end <= _SLAB_CELLS:
-            return _smooth(cells, loads, weights, kernel).reshape(self._shape)
+        if self._size <= SLAB_CELLS:
+            return _smooth(cells, self._size, loads, weights, kernel).reshape(self._shape)
         sums = np.empty(len(cells))
         margin = self._radius + 3
-        for start in range(0, end, _SLAB_CELLS):
-            stop = start + _SLAB_CELLS
+        for start in range(0, self._size, SLAB_CELLS):
+            stop = start + SLAB_CELLS
             before, first, last, after = cells.searchsorted([start - margin, start, stop, stop + margin])
             if first < last:
                 near = slice(before, after)
                 slab = _smooth(
                     cells[near] - cells[before],
+                    int(cells[after - 1] - cells[before]) + 3,
                     tuple(load[near] for load in loads),
                     tuple(weight[near] for weight in weights),
                     kernel,
@@ -82,9 +88,15 @@ class Grid:
         return sums.reshape(self._shape)
 
 
-def _smooth(cells: np.ndarray, loads: tuple[Floats, ...], weights: tuple[Floats, ...], kernel: Floats) -> Floats:
+def _radius(count: int, fineness: int) -> int:
+    return math.ceil(reach(count) * fineness)
+
+
+def _smooth(
+    cells: Indices, size: int, loads: tuple[Floats, ...], weights: tuple[Floats, ...], kernel: Floats
+) -> Floats:
     radius = len(kernel) // 2
-    grid = np.zeros(cells[-1] + 3 + 2 * radius)
+    grid = np.zeros(size + 2 * radius)
     for shift, load in enumerate(loads):
         np.add.at(grid[radius + shift :], cells, load)
     smooth = np.correlate(grid, kernel)

@@ -10,8 +10,8 @@ from entrofuse_models.entropy import surveyed
 from entrofuse_models.entropy.arguments import check_choice, positive_for_each, real_samples
 from entrofuse_models.entropy.bandwidth import RULES, rule_bandwidth, seen_resolution
 from entrofuse_models.entropy.formula import ALPHA, BETA, check_orders
-from entrofuse_models.entropy.kernels import KERNELS, resubstitution
-from entrofuse_models.entropy.series import Floats, mean_and_std, sorted_blocks
+from entrofuse_models.entropy.kernels import KERNELS, compact_resubstitution, resubstitution
+from entrofuse_models.entropy.series import Floats, block_rows, mean_and_std, sorted_blocks
 
 _BY_KERNEL = {"integral": surveyed.integral, "split": surveyed.split, "leave-one-out": surveyed.leave_one_out}
 _BY_DISTANCE = {"spacing": surveyed.spacing, "nearest-neighbour": surveyed.nearest_neighbour}
@@ -68,7 +68,15 @@ def kapur_entropy(
         given = positive_for_each("bandwidth", bandwidth, shape)
 
     entropy = np.full(len(series), np.nan)
-    for rows, block in sorted_blocks(series):
+    to_sort = []
+    plain = estimator == "resubstitution" and kernel == "gaussian"
+    for part in block_rows(series):
+        quick = compact_resubstitution(series[part], given[part], alpha, beta) if plain and given is not None else None
+        if quick is None:
+            to_sort.append(part)
+        else:
+            entropy[part] = quick
+    for rows, block in sorted_blocks(series, to_sort):
         widths: Floats
         if given is not None:
             widths = given[rows]

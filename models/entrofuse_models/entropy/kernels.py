@@ -3,9 +3,10 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from entrofuse_models.entropy.formula import from_densities
-from entrofuse_models.entropy.grid import COARSE, FINE, Grid, close_gaps, reach
+from entrofuse_models.entropy.grid import COARSE, FINE, SLAB_CELLS, Grid, close_gaps, reach
 from entrofuse_models.entropy.series import Floats
 
 KERNELS = ("gaussian", "box")
@@ -30,17 +31,41 @@ def resubstitution(block: Floats, bandwidth: Floats, alpha: float, beta: float, 
     elif count <= _FEW_SAMPLES:
         sums = _pairwise_sums(close_gaps(block, bandwidth, 2 * reach(count)))
     else:
-        # Low orders dwell on the faintest densities and high ones on the peak, and either magnifies the grid's error.
-        sums = Grid(block, bandwidth, COARSE if 0.5 <= alpha <= 3 and 0.5 <= beta <= 3 else FINE).sums()
-    # Equal samples have the least entropy that a bandwidth allows; rounding must not put another series below them.
-    excess = np.maximum(from_densities(sums, alpha, beta) + math.log(count), 0) * (block[:, 0] != block[:, -1])
-    return np.asarray(excess + (np.log(bandwidth) + log_volume(kernel)))
+        sums = Grid.of_sorted(block, bandwidth, _fineness(alpha, beta)).sums()
+    return _entropy(sums, block[:, 0] != block[:, -1], bandwidth, alpha, beta, kernel)
+
+
+def compact_resubstitution(block: Floats, bandwidth: Floats, alpha: float, beta: float) -> Floats | None:
+    """The Gaussian estimate without sorting, or None if a sample is missing or there are gaps worth closing."""
+    rows, count = block.shape
+    fineness = _fineness(alpha, beta)
+    with np.errstate(all="ignore"):
+        positions = np.subtract(block, block.min(axis=1, keepdims=True), order="C")
+        positions *= (fineness / bandwidth)[:, None]
+    extents = positions.max(axis=1)
+    widest = extents.max()
+    if not (widest <= count + 32 * fineness and rows * (widest + 16 * fineness) <= SLAB_CELLS):
+        return None
+    return _entropy(Grid(positions, extents, fineness).sums(), extents > 0, bandwidth, alpha, beta, "gaussian")
 
 
 def box_counts(points: Floats, samples: Floats) -> Floats:
     """How many of the sorted samples' boxes cover each point; both are in bandwidths."""
     covering = samples.searchsorted(points + BOX_RADIUS, "right") - samples.searchsorted(points - BOX_RADIUS)
     return covering.astype(np.float64)
+
+
+def _fineness(alpha: float, beta: float) -> int:
+    """Low orders dwell on the faintest densities and high ones on the peak; either magnifies the grid's error."""
+    return COARSE if 0.5 <= alpha <= 3 and 0.5 <= beta <= 3 else FINE
+
+
+def _entropy(
+    sums: Floats, varies: NDArray[np.bool_], bandwidth: Floats, alpha: float, beta: float, kernel: str
+) -> Floats:
+    # Equal samples have the least entropy that a bandwidth allows; rounding must not put another series below them.
+    excess = np.maximum(from_densities(sums, alpha, beta) + math.log(sums.shape[1]), 0) * varies
+    return np.asarray(excess + (np.log(bandwidth) + log_volume(kernel)))
 
 
 def _pairwise_sums(positions: Floats) -> Floats:

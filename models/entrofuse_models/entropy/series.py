@@ -1,6 +1,6 @@
 """Turns series with missing samples into complete, sorted blocks, which is what the estimators work on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,14 @@ Indices = NDArray[np.intp]
 BLOCK_SAMPLES = 16_384  # the temporaries of a block this size stay in the processor's cache
 
 
-def sorted_blocks(series: Floats) -> Iterator[tuple[slice | Indices, Floats]]:
-    """Yield row numbers, and those rows' finite samples in rising order. Rows that have none are left out."""
+def block_rows(series: Floats) -> list[slice]:
     step = max(1, BLOCK_SAMPLES // series.shape[1])
-    for first in range(0, len(series), step):
-        rows = slice(first, first + step)
+    return [slice(first, first + step) for first in range(0, len(series), step)]
+
+
+def sorted_blocks(series: Floats, parts: Iterable[slice]) -> Iterator[tuple[slice | Indices, Floats]]:
+    """Yield row numbers, and those rows' finite samples in rising order. Rows that have none are left out."""
+    for rows in parts:
         block = series[rows].copy()
         finite = np.isfinite(block)
         if finite.all():
@@ -27,7 +30,7 @@ def sorted_blocks(series: Floats) -> Iterator[tuple[slice | Indices, Floats]]:
         counts = finite.sum(axis=1)
         for count in set(counts.tolist()) - {0}:
             alike = np.flatnonzero(counts == count)
-            yield first + alike, block[alike, :count]
+            yield rows.start + alike, block[alike, :count]
 
 
 def mean_and_std(block: Floats) -> tuple[Floats, Floats]:

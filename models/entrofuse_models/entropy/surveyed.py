@@ -107,7 +107,7 @@ def _log_sums(points: Floats, samples: Floats, bandwidth: float, kernel: str, *,
         positions = close_gaps(block, unit, 2 * BOX_RADIUS)[0]
         with np.errstate(divide="ignore"):
             return np.log(box_counts(positions[~is_sample], positions[is_sample]) - without_own)
-    sums = Grid(block, unit, FINE).sums(is_sample.astype(np.float64))[0, ~is_sample] - without_own
+    sums = Grid.of_sorted(block, unit, FINE).sums(is_sample.astype(np.float64))[0, ~is_sample] - without_own
     logs: Floats = np.log(np.maximum(sums, _FAINT))
     faint = np.flatnonzero(sums < _FAINT)
     logs[faint] = _exact_log_sums(points[faint], samples, bandwidth, without_own)

@@ -1,0 +1,105 @@
+"""Kapur entropy beside the same estimate from scipy, KDEpy and plain numpy: `python -m benchmarks.entropy`."""
+
+import math
+import time
+import tracemalloc
+from functools import partial
+
+import numpy as np
+from KDEpy import FFTKDE
+from scipy.stats import gaussian_kde
+from threadpoolctl import threadpool_limits
+
+from entrofuse_models.entropy import ALPHA, BETA, joint_kapur_entropy, kapur_entropy
+from entrofuse_models.windows import summarise
+
+SERIES = 8
+TARGETS = {64: 5, 256: 20, 1024: 20, 65_536: 2}
+LARGEST_QUADRATIC = 1024
+ROUNDS = 9
+
+
+def formula(densities):
+    upper, lower = (densities ** (ALPHA - 1)).sum(axis=-1), (densities ** (BETA - 1)).sum(axis=-1)
+    return np.log(upper / lower) / (BETA - ALPHA)
+
+
+def with_scipy(x, bandwidth):
+    return formula(np.array([gaussian_kde(row, bandwidth / row.std(ddof=1))(row) for row in x]))
+
+
+def with_kdepy(x, bandwidth):
+    return formula(np.array([np.interp(row, *FFTKDE(bw=bandwidth).fit(row).evaluate()) for row in x]))
+
+
+def with_numpy(x, bandwidth):
+    distances = (x[:, :, None] - x[:, None, :]) / bandwidth
+    return formula(np.exp(-0.5 * distances**2).mean(axis=-1) / (bandwidth * math.sqrt(2 * math.pi)))
+
+
+def with_entrofuse(x, bandwidth):
+    return kapur_entropy(x, bandwidth=bandwidth)
+
+
+def cpu_seconds(*jobs, rounds=ROUNDS):
+    """Each job's best CPU time a call. They take turns, so that a busy spell of the machine hits them all."""
+    best = [math.inf] * len(jobs)
+    for _ in range(rounds):
+        for index, job in enumerate(jobs):
+            calls, start = 0, time.process_time()
+            while (spent := time.process_time() - start) < 0.03:
+                job()
+                calls += 1
+            best[index] = min(best[index], spent / calls)
+    return best
+
+
+def peak_mib(job):
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 2**20
+
+
+def against_peers(rng):
+    print("| Samples | scipy, µs | numpy, µs | KDEpy, µs | Entrofuse, µs | Lead | Target | Difference, nats |")
+    print("|---|---|---|---|---|---|---|---|")
+    for count, target in TARGETS.items():
+        x = rng.normal(20, 3, (SERIES, count))
+        bandwidth = 0.9 * 3 * count**-0.2
+        peers = [with_scipy, with_numpy, with_kdepy] if count <= LARGEST_QUADRATIC else [with_kdepy]
+        *theirs, ours = cpu_seconds(*(partial(way, x, bandwidth) for way in [*peers, with_entrofuse]))
+        cells = ["not run"] * (3 - len(peers)) + [f"{seconds * 1e6:,.0f}" for seconds in [*theirs, ours]]
+        difference = np.abs(with_entrofuse(x, bandwidth) - peers[0](x, bandwidth)).max()
+        lead = min(theirs) / ours
+        print(f"| {SERIES} × {count:,} | {' | '.join(cells)} | {lead:.1f}× | {target}× | {difference:.0e} |")
+
+
+def scaling(rng):
+    print("| Job | CPU, ms | ns a sample | Peak memory, MiB |")
+    print("|---|---|---|---|")
+    jobs = {}
+    for count in 10_000, 100_000, 1_000_000:
+        jobs[f"One series of {count:,}"] = count, partial(kapur_entropy, rng.normal(size=count))
+    lonely = partial(kapur_entropy, rng.normal(size=1_000_000), bandwidth=1e-9)
+    jobs["One series of 1,000,000, no two within a kernel's reach"] = 1_000_000, lonely
+    channels = ["pm1", "pm2_5", "pm10", "temperature", "humidity", "co2_ppm", "light", "sound"]
+    for windows, length in (1, 256), (10_000, 60), (100_000, 6):
+        values = rng.normal(20, 3, (windows * length, len(channels))).round(1)
+        starts = None if windows == 1 else np.arange(windows) * length
+        job = partial(summarise, values, channels, starts)
+        jobs[f"`summarise`, {windows:,} × {length} rows of 8 channels"] = values.size, job
+    for count in 1_000, 10_000:
+        job = partial(joint_kapur_entropy, rng.normal(size=(3, count)))
+        jobs[f"Joint entropy, 3 channels of {count:,}"] = count, job
+    for name, (count, job) in jobs.items():
+        (seconds,) = cpu_seconds(job, rounds=3)
+        print(f"| {name} | {seconds * 1e3:,.2f} | {seconds / count * 1e9:,.0f} | {peak_mib(job):.1f} |")
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        against_peers(np.random.default_rng(0))
+        print()
+        scaling(np.random.default_rng(1))
