@@ -1,1 +1,1 @@
-"""Serial sensors: bytes in, samples out."""
+"""From serial bytes to samples: a driver for each sensor family, the port that feeds it, and emulators."""

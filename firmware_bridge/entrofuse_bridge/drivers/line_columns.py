@@ -1,0 +1,112 @@
+"""Decides which channel each field of an unlabelled row is, from the config, a header line, or the rows themselves."""
+
+import logging
+from collections.abc import Sequence
+from math import nan
+
+from entrofuse_bridge.drivers.line_syntax import number
+from entrofuse_bridge.samples import MAX_CHANNELS, PHYSICAL
+
+log = logging.getLogger(__name__)
+
+SKIP = ""
+_MAY_HOLD_TEXT = {SKIP, "time", "timestamp", "date", "datetime", "id", "status", "state"}
+_MAX_RIVAL_ROWS = 32
+
+Row = tuple[tuple[str, ...], list[float]]
+
+
+class Columns:
+    """`take` turns fields into rows. A row of the wrong width is refused, never padded or cut."""
+
+    def __init__(self, configured: tuple[str, ...]) -> None:
+        self._configured = configured
+        self._names = configured
+        self._named = bool(configured)
+        self.reset()
+
+    def reset(self) -> None:
+        # Names outlive an opening, since a board that does not restart will not say them again.
+        self.accepted = 0  # rows of the present width since the port was opened
+        self._headers: dict[int, tuple[str, ...]] = {}  # by width; a header counts once a row fits it
+        self._rivals: list[list[float]] = []  # the latest run of rows of another width
+        self._cut_width = 0
+        self._ends_in_separator = True
+
+    def saw_cut_row(self, fields: Sequence[str]) -> None:
+        if len(fields) > 1 and all(number(field) is not None for field in fields):
+            self._cut_width = len(fields) - (not fields[-1])
+
+    def saw_header(self, names: tuple[str, ...]) -> None:
+        if self._configured:
+            # A header may reorder the configured columns or add to them, but not rename them.
+            spelling = {name.lower(): name for name in self._configured if name != SKIP}
+            names = tuple(spelling.pop(name.lower(), SKIP) for name in names)
+            if spelling:
+                return
+        elif self._named and self.accepted and not set(names) & set(self._names):
+            return  # a message in the midst of data
+        earlier = self._headers.get(len(names), ())
+        if len(names) <= MAX_CHANNELS and (PHYSICAL.keys() & names or not PHYSICAL.keys() & earlier):
+            self._headers[len(names)] = names
+
+    def take(self, fields: list[str]) -> list[Row]:
+        """The rows that these fields settle: none, this one, or also some held back. ValueError if they are no data."""
+        ends_in_separator = not fields[-1]
+        if ends_in_separator and (self._ends_in_separator or len(fields) != len(self._names)):
+            fields = fields[:-1]
+        else:
+            ends_in_separator = False
+        width = len(fields)
+        names = self._headers.get(width) or (self._names if width == len(self._names) else None)
+        values = _numbers(fields, names)
+        if names is None:
+            rows = self._contest(values)
+        else:
+            if width in self._headers:
+                self._names, self._named = names, True
+            rows = [values]
+        if rows:
+            self._headers, self._rivals = {}, []
+            self._ends_in_separator = ends_in_separator
+            self.accepted += len(rows)
+        channels = tuple(name for name in self._names if name != SKIP)
+        return [
+            (channels, [value for name, value in zip(self._names, row, strict=True) if name != SKIP]) for row in rows
+        ]
+
+    def _contest(self, values: list[float]) -> list[list[float]]:
+        """Learn a width that nobody stated: two rows must agree on it, and outnumber the rows of any earlier one."""
+        width = len(values)
+        if self._configured or (self._named and self.accepted) or self.accepted >= _MAX_RIVAL_ROWS:
+            raise ValueError(f"{width} fields where {len(self._names)} are expected")
+        if self._rivals and len(self._rivals[0]) != width:
+            self._rivals = []
+        self._rivals.append(values)
+        if self._names or self._headers:
+            needed = max(5, self.accepted + 1)
+        else:
+            needed = 1 if width == self._cut_width else 2
+        if len(self._rivals) < needed:
+            if self._names:
+                raise ValueError(f"{width} fields where {len(self._names)} are expected")
+            return []
+        rows = self._rivals[-1:] if self._names else self._rivals
+        self._names, self._named = tuple(f"ch{place}" for place in range(1, width + 1)), False
+        self.accepted = 0
+        log.warning("no header line came, so the fields are called ch1 to ch%d; name them with 'columns'", width)
+        return rows
+
+
+def _numbers(fields: list[str], names: tuple[str, ...] | None) -> list[float]:
+    if not 0 < len(fields) <= MAX_CHANNELS:
+        raise ValueError(f"not 1 to {MAX_CHANNELS} fields")
+    values = []
+    for place, field in enumerate(fields):
+        value = number(field)
+        if value is None and not (names and names[place].lower() in _MAY_HOLD_TEXT):
+            raise ValueError(f"field {place + 1} is not a number")
+        values.append(nan if value is None else value)
+    if names is None and all(value is nan for value in values):
+        raise ValueError("no number")
+    return values

@@ -1,0 +1,119 @@
+"""Plantower particle counters. Several models share one header, length and check, so the model is configured."""
+
+import struct
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import ClassVar
+
+from entrofuse_bridge.driver import FrameDriver
+from entrofuse_bridge.framing import HeaderFramer
+from entrofuse_bridge.samples import HCHO_PPB_PER_UG_M3, Range
+from entrofuse_bridge.settings import SensorSettings, SleeperSettings
+
+
+def with_check(body: bytes) -> bytes:
+    return body + sum(body).to_bytes(2)
+
+
+def header(frame_length: int) -> bytes:
+    return b"BM" + (frame_length - 4).to_bytes(2)
+
+
+ACTIVE = with_check(b"BM\xe1\x00\x01")
+SLEEP = with_check(b"BM\xe4\x00\x00")
+WAKE = with_check(b"BM\xe4\x00\x01")
+ACKNOWLEDGEMENT_LENGTH = 8
+
+MASS: dict[str, Range] = {"pm1": (0, 5000), "pm2_5": (0, 5000), "pm10": (0, 10_000)}
+COUNTS = ("gt0_3_per_dl", "gt0_5_per_dl", "gt1_per_dl", "gt2_5_per_dl", "gt5_per_dl", "gt10_per_dl")
+_CLIMATE: dict[str, Range] = {"temperature": (-40, 99), "humidity": (0, 100)}
+_HCHO: dict[str, Range] = {"hcho_ppb": (0, 2000 * HCHO_PPB_PER_UG_M3)}
+
+
+class Pms3003Settings(SensorSettings, frozen=True, kw_only=True):
+    warmup: timedelta = timedelta(seconds=30)
+    extra_channels: bool = False
+
+
+class PlantowerSettings(SleeperSettings, frozen=True, kw_only=True):
+    extra_channels: bool = False
+
+
+def _intact(frame: bytes) -> bool:
+    return sum(frame[:-2]) == frame[-2] << 8 | frame[-1]
+
+
+class _Plantower(FrameDriver):
+    Settings: ClassVar[type[SensorSettings]] = PlantowerSettings
+    setup: Sequence[bytes] = (WAKE, ACTIVE)
+    wake = setup
+    sleep = (SLEEP,)
+
+    # The words of a frame: three CF=1 masses, three atmospheric masses, the counts, then the model's own.
+    layout: ClassVar[struct.Struct]
+    counts: ClassVar[int] = 6
+    own_channels: ClassVar[dict[str, Range]] = {}
+    has_error_code: ClassVar[bool] = True  # as the last field of the layout
+
+    def __init__(self, settings: PlantowerSettings | Pms3003Settings) -> None:
+        ranges = MASS | self.own_channels
+        if settings.extra_channels:
+            ranges |= dict.fromkeys([*(f"{name}_cf1" for name in MASS), *COUNTS[: self.counts]], (0, 65535))
+        lengths = {header(length): length for length in (self.layout.size, ACKNOWLEDGEMENT_LENGTH)}
+        super().__init__(settings, HeaderFramer(lengths, _intact), ranges)
+        self._extra_channels = settings.extra_channels
+        self._withholds_warmup = bool(settings.warmup and self.counts)
+
+    def decode(self, frame: bytes) -> Sequence[float] | None:
+        if len(frame) == ACKNOWLEDGEMENT_LENGTH:
+            return None
+        words = self.layout.unpack(frame)
+        if self.has_error_code and words[-1]:
+            self.withhold(f"the sensor reports error code {words[-1]:#04x}")
+            return None
+        if self._withholds_warmup and not words[6] and words[5]:
+            self.withhold("the sensor reports mass but no particles, as it does before its fan is up to speed")
+            return None
+        row = words[3:6] + self.own_values(words)
+        return row + words[:3] + words[6 : 6 + self.counts] if self._extra_channels else row
+
+    def own_values(self, words: tuple[int, ...]) -> tuple[float, ...]:
+        return ()
+
+
+class Pms3003(_Plantower):
+    Settings = Pms3003Settings
+    setup = ()
+    layout = struct.Struct(">4x6H8x")
+    counts = 0
+    has_error_code = False
+
+
+class Pms5003(_Plantower):
+    layout = struct.Struct(">4x12HxB2x")
+
+
+class Pms5003T(_Plantower):
+    layout = struct.Struct(">4x10HhHxB2x")
+    counts = 4
+    own_channels = _CLIMATE
+
+    def own_values(self, words: tuple[int, ...]) -> tuple[float, ...]:
+        return words[10] / 10, words[11] / 10
+
+
+class Pms5003S(_Plantower):
+    layout = struct.Struct(">4x13H2x")
+    own_channels = _HCHO
+    has_error_code = False
+
+    def own_values(self, words: tuple[int, ...]) -> tuple[float, ...]:
+        return (words[12] * HCHO_PPB_PER_UG_M3,)
+
+
+class Pms5003ST(_Plantower):
+    layout = struct.Struct(">4x13HhH3xB2x")
+    own_channels = _HCHO | _CLIMATE
+
+    def own_values(self, words: tuple[int, ...]) -> tuple[float, ...]:
+        return words[12] * HCHO_PPB_PER_UG_M3, words[13] / 10, words[14] / 10

@@ -1,0 +1,72 @@
+"""Sensor types by name. A driver's module loads only when a sensor needs it."""
+
+import re
+from pkgutil import resolve_name
+
+from entrofuse_bridge.driver import Driver
+from entrofuse_bridge.settings import SensorSettings
+
+ENTRY_POINT_GROUP = "entrofuse.drivers"
+
+BUILT_IN = {
+    "pms3003": "plantower:Pms3003",
+    "pms5003": "plantower:Pms5003",
+    "pms7003": "plantower:Pms5003",
+    "pmsa003": "plantower:Pms5003",
+    "pms5003t": "plantower:Pms5003T",
+    "pms5003s": "plantower:Pms5003S",
+    "pms5003st": "plantower:Pms5003ST",
+    "sds011": "sds011:Sds011",
+    "sps30": "sps30:Sps30",
+    "mhz19": "winsen:Mhz19",
+    "s8": "senseair:S8",
+    "pm1006": "pm1006:Pm1006",
+    "zphs01b": "winsen:Zphs01b",
+    "ze07_co": "winsen:Ze07Co",
+    "ze08_ch2o": "winsen:Ze08Ch2o",
+    "ze25_o3": "winsen:Ze25O3",
+    "ze03": "winsen:Ze03",
+    "dgs": "dgs:Dgs",
+    "dgs2": "dgs:Dgs2",
+    "modbus": "modbus:Modbus",
+    "lines": "lines:Lines",
+}
+_ALSO_SOLD_AS = {"mhz19b": "mhz19", "mhz19c": "mhz19", "ze07ch2o": "ze08_ch2o"}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name.lower())
+
+
+def built_in_name(sensor_type: str) -> str | None:
+    """Our spelling of a type such as "MH-Z19B", or None if it is not built in."""
+    return ({_plain(name): name for name in BUILT_IN} | _ALSO_SOLD_AS).get(_plain(sensor_type))
+
+
+def driver_type(sensor_type: str) -> type[Driver]:
+    driver: type[Driver]
+    if name := built_in_name(sensor_type):
+        driver = resolve_name(f"entrofuse_bridge.drivers.{BUILT_IN[name]}")
+        return driver
+
+    from importlib.metadata import entry_points  # slow to import, and few nodes need it
+
+    added = entry_points(group=ENTRY_POINT_GROUP)
+    for entry in added:
+        if _plain(entry.name) == _plain(sensor_type):
+            try:
+                driver = entry.load()
+            except (ImportError, AttributeError) as error:
+                raise ValueError(f"the driver for {sensor_type!r} ({entry.value}) does not load: {error}") from None
+            return driver
+    raise ValueError(
+        f"unknown sensor type {sensor_type!r}. Known types: {', '.join([*BUILT_IN, *sorted(added.names)])}"
+    )
+
+
+def settings_type(sensor_type: str) -> type[SensorSettings]:
+    return driver_type(sensor_type).Settings
+
+
+def make_driver(settings: SensorSettings) -> Driver:
+    return driver_type(settings.type)(settings)
