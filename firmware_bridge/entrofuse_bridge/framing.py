@@ -26,7 +26,7 @@ class HeaderFramer:
         self._buffer = b""
         self._position = 0  # where the search goes on
         self._last_start = -1  # of the frame that ends at `_position`, if one does
-        self._last_end = 0
+        self._last_end = -1
 
     def split(self, chunk: bytes) -> tuple[list[bytes], int]:
         buffer = self._buffer + chunk

@@ -54,7 +54,9 @@ class SensorPort:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"sensor {settings.name}", daemon=True)
 
-    def start(self) -> None:
+    def start(self, must_open: bool = False) -> None:
+        """Start the thread. It waits for a port that it cannot open, unless `must_open` asks for a `PortError`."""
+        self._first_device = self._open() if must_open else None
         self._stop_signal, self._stop_trigger = os.pipe()
         self._thread.start()
 
@@ -68,11 +70,15 @@ class SensorPort:
         session = self._session
         return PortStatus(*self._condition, session.samples, session.driver.rejected, max(0, self._openings - 1))
 
+    def _open(self) -> SerialDevice:
+        return SerialDevice(self.settings.port, self.settings.baud, self.settings.parity, self.settings.stop_bits)
+
     def _run(self) -> None:
         settings = self.settings
         while not self._stopping.is_set():
             try:
-                with closing(SerialDevice(settings.port, settings.baud, settings.parity, settings.stop_bits)) as device:
+                with closing(self._first_device or self._open()) as device:
+                    self._first_device = None
                     self._serve(device)
                 continue
             except PortError as error:

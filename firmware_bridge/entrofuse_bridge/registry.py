@@ -2,6 +2,7 @@
 
 import re
 from pkgutil import resolve_name
+from typing import cast
 
 from entrofuse_bridge.driver import Driver
 from entrofuse_bridge.settings import SensorSettings
@@ -44,10 +45,8 @@ def built_in_name(sensor_type: str) -> str | None:
 
 
 def driver_type(sensor_type: str) -> type[Driver]:
-    driver: type[Driver]
     if name := built_in_name(sensor_type):
-        driver = resolve_name(f"entrofuse_bridge.drivers.{BUILT_IN[name]}")
-        return driver
+        return cast(type[Driver], resolve_name(f"entrofuse_bridge.drivers.{BUILT_IN[name]}"))
 
     from importlib.metadata import entry_points  # slow to import, and few nodes need it
 
@@ -55,10 +54,9 @@ def driver_type(sensor_type: str) -> type[Driver]:
     for entry in added:
         if _plain(entry.name) == _plain(sensor_type):
             try:
-                driver = entry.load()
+                return cast(type[Driver], entry.load())
             except (ImportError, AttributeError) as error:
                 raise ValueError(f"the driver for {sensor_type!r} ({entry.value}) does not load: {error}") from None
-            return driver
     raise ValueError(
         f"unknown sensor type {sensor_type!r}. Known types: {', '.join([*BUILT_IN, *sorted(added.names)])}"
     )

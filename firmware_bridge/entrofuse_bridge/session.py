@@ -33,9 +33,10 @@ class Session:
         self._learns_silence = silence is None
         self._silence = silence or _FIRST_PATIENCE_SECONDS
         if not settings.silence:
-            self._silence = max(self._silence, 3 * (self.driver.poll_every or 0))
+            self._silence = max(self._silence, 5 * (self.driver.poll_every or 0))
         self._commands: deque[bytes] = deque(maxlen=_MAX_WAITING_COMMANDS)
         self._next_command = self._last_bytes = -inf
+        self._next_poll = self._last_reading = self._warm_at = self._wake_at = inf
         self.state, self.detail = "starting", ""
 
     def opened(self, now: float) -> None:

@@ -11,7 +11,8 @@ log = logging.getLogger(__name__)
 
 SKIP = ""
 _MAY_HOLD_TEXT = {SKIP, "time", "timestamp", "date", "datetime", "id", "status", "state"}
-_MAX_RIVAL_ROWS = 32
+_ROWS_TO_OVERRULE = 5
+_ROWS_TO_SETTLE = 32
 
 Row = tuple[tuple[str, ...], list[float]]
 
@@ -21,7 +22,7 @@ class Columns:
 
     def __init__(self, configured: tuple[str, ...]) -> None:
         self._configured = configured
-        self._names = configured
+        self.names = configured
         self._named = bool(configured)
         self.reset()
 
@@ -44,7 +45,7 @@ class Columns:
             names = tuple(spelling.pop(name.lower(), SKIP) for name in names)
             if spelling:
                 return
-        elif self._named and self.accepted and not set(names) & set(self._names):
+        elif self._named and self.accepted and not set(names) & set(self.names):
             return  # a message in the midst of data
         earlier = self._headers.get(len(names), ())
         if len(names) <= MAX_CHANNELS and (PHYSICAL.keys() & names or not PHYSICAL.keys() & earlier):
@@ -53,46 +54,45 @@ class Columns:
     def take(self, fields: list[str]) -> list[Row]:
         """The rows that these fields settle: none, this one, or also some held back. ValueError if they are no data."""
         ends_in_separator = not fields[-1]
-        if ends_in_separator and (self._ends_in_separator or len(fields) != len(self._names)):
+        if ends_in_separator and (self._ends_in_separator or len(fields) != len(self.names)):
             fields = fields[:-1]
         else:
             ends_in_separator = False
         width = len(fields)
-        names = self._headers.get(width) or (self._names if width == len(self._names) else None)
+        names = self._headers.get(width) or (self.names if width == len(self.names) else None)
         values = _numbers(fields, names)
         if names is None:
             rows = self._contest(values)
         else:
             if width in self._headers:
-                self._names, self._named = names, True
+                self.names, self._named = names, True
             rows = [values]
         if rows:
             self._headers, self._rivals = {}, []
             self._ends_in_separator = ends_in_separator
             self.accepted += len(rows)
-        channels = tuple(name for name in self._names if name != SKIP)
+        channels = tuple(name for name in self.names if name != SKIP)
         return [
-            (channels, [value for name, value in zip(self._names, row, strict=True) if name != SKIP]) for row in rows
+            (channels, [value for name, value in zip(self.names, row, strict=True) if name != SKIP]) for row in rows
         ]
 
     def _contest(self, values: list[float]) -> list[list[float]]:
         """Learn a width that nobody stated: two rows must agree on it, and outnumber the rows of any earlier one."""
         width = len(values)
-        if self._configured or (self._named and self.accepted) or self.accepted >= _MAX_RIVAL_ROWS:
-            raise ValueError(f"{width} fields where {len(self._names)} are expected")
+        if self._configured or (self._named and self.accepted) or self.accepted >= _ROWS_TO_SETTLE:
+            raise ValueError(f"{width} fields where {len(self.names)} are expected")
         if self._rivals and len(self._rivals[0]) != width:
             self._rivals = []
         self._rivals.append(values)
-        if self._names or self._headers:
-            needed = max(5, self.accepted + 1)
-        else:
-            needed = 1 if width == self._cut_width else 2
+        needed = 1 if width == self._cut_width else 2
+        if self.names or self._headers:
+            needed = max(_ROWS_TO_OVERRULE, self.accepted + 1)
         if len(self._rivals) < needed:
-            if self._names:
-                raise ValueError(f"{width} fields where {len(self._names)} are expected")
+            if self.names:
+                raise ValueError(f"{width} fields where {len(self.names)} are expected")
             return []
-        rows = self._rivals[-1:] if self._names else self._rivals
-        self._names, self._named = tuple(f"ch{place}" for place in range(1, width + 1)), False
+        rows = self._rivals[-1:] if self.names else self._rivals
+        self.names, self._named = tuple(f"ch{place}" for place in range(1, width + 1)), False
         self.accepted = 0
         log.warning("no header line came, so the fields are called ch1 to ch%d; name them with 'columns'", width)
         return rows

@@ -4,7 +4,7 @@ import json
 import re
 from functools import lru_cache, reduce
 from math import nan
-from operator import xor
+from operator import add, xor
 
 from entrofuse_bridge.samples import channel_name
 
@@ -119,6 +119,17 @@ def shape(text: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=16)
-def shape_pattern(between: tuple[str, ...]) -> re.Pattern[bytes]:
-    """Matches lines of this shape, with a group for each number."""
-    return re.compile(f"({_PLAIN_NUMBER})".join(map(re.escape, between)).encode())
+def has_value_at_each_place(between: tuple[str, ...]) -> bool:
+    """Whether the values of any line of this shape are exactly its numbers, in order. Tried on 1, 2, 3..."""
+    places = range(1, len(between))
+    text = "".join(f"{words}{place}" for words, place in zip(between, places, strict=False)) + between[-1]
+    pairs = named_values(text.strip())
+    values = [number(field) for field in fields(text.rstrip(",; "))] if pairs is None else [value for _, value in pairs]
+    return values == list(places)
+
+
+@lru_cache(maxsize=16)
+def shape_pattern(between: tuple[str, ...], wanted: tuple[bool, ...]) -> re.Pattern[bytes]:
+    """Matches lines of this shape, with a group for each wanted number."""
+    numbers = [f"({_PLAIN_NUMBER})" if keep else f"(?:{_PLAIN_NUMBER})" for keep in wanted]
+    return re.compile("".join(map(add, map(re.escape, between), [*numbers, ""])).encode())

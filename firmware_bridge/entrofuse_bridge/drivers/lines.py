@@ -96,7 +96,7 @@ class Lines(Driver):
         return [(self._pattern_channels, matched)]
 
     def _read_first_line(self, line: bytes) -> None:
-        """It may have lost its start, so it is never data. But a board that restarts on opening sends its header here."""
+        """It may be cut, so it is never data. But a board that restarts on opening sends its header here."""
         try:
             text, _ = self._text(line)
         except ValueError:
@@ -129,20 +129,14 @@ class Lines(Driver):
             self._checked = checked  # from now on, a line without one has lost its end
             self._last_shape = line_syntax.shape(line_syntax.split_checksum(line)[0].decode())
             if self._last_shape == last_shape:
-                self._learn_pattern(line, rows[-1], positional=pairs is None)
+                self._learn_pattern(rows[-1][0], pairs)
         return rows
 
-    def _learn_pattern(self, line: bytes, row: Row, positional: bool) -> None:
-        channels, values = row
-        if len(self._last_shape) != len(channels) + 1:
-            return
-        pattern = line_syntax.shape_pattern(self._last_shape)
-        found = pattern.fullmatch(line_syntax.split_checksum(line)[0])
-        # Equal values could hide a match of the wrong places, so every other digit must belong to a channel's name.
-        other_digits = re.findall(r"\d", "".join(self._last_shape))
-        in_names = [] if positional else re.findall(r"\d", "".join(channels))
-        if found and other_digits == in_names and repr(list(map(float, found.groups()))) == repr(values):
-            self._pattern, self._pattern_channels, self._pattern_is_positional = pattern, channels, positional
+    def _learn_pattern(self, channels: tuple[str, ...], pairs: list[tuple[str, float]] | None) -> None:
+        names = self._columns.names if pairs is None else [self._channel_of(key) for key, _ in pairs]
+        if len(names) == len(self._last_shape) - 1 and line_syntax.has_value_at_each_place(self._last_shape):
+            self._pattern = line_syntax.shape_pattern(self._last_shape, tuple(name in channels for name in names))
+            self._pattern_channels, self._pattern_is_positional = channels, pairs is None
 
     def _text(self, line: bytes) -> tuple[str, bool]:
         """The line as text, and whether it had a checksum."""
@@ -156,17 +150,20 @@ class Lines(Driver):
             raise ValueError("bytes that are not text (is the baud rate right?)")
         return text.strip(), bool(right)
 
+    def _channel_of(self, key: str) -> str:
+        name = _cached_channel_name(key)
+        return self._wanted.get(name.lower(), SKIP) if self._wanted else name
+
     def _named_row(self, pairs: list[tuple[str, float]]) -> Row:
-        named = {_cached_channel_name(key): value for key, value in pairs}
-        if len(named) < len(pairs):
+        kept = [(name, value) for key, value in pairs if (name := self._channel_of(key)) != SKIP]
+        named = dict(kept)
+        if len(named) < len(kept):
             raise ValueError("a key twice")
-        if self._wanted:
-            named = {self._wanted[key.lower()]: value for key, value in named.items() if key.lower() in self._wanted}
-        new = [key for key in named if key not in self._keys_seen]
-        if any(map(self._is_glued, new)) and not self._wanted:
+        new = [name for name in named if name not in self._keys_seen]
+        if not self._wanted and any(map(self._is_glued, new)):
             raise ValueError("the start of another line")
-        self._keys_seen.update([key for key in new if key][: MAX_CHANNELS - len(self._keys_seen)])
-        channels = tuple(key for key in named if key in self._keys_seen)
+        self._keys_seen.update(new[: MAX_CHANNELS - len(self._keys_seen)])
+        channels = tuple(name for name in named if name in self._keys_seen)
         if not channels:
             raise ValueError("none of the keys in 'columns'" if self._wanted else "no value")
         return channels, [named[key] for key in channels]

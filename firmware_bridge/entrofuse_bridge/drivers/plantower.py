@@ -23,11 +23,12 @@ ACTIVE = with_check(b"BM\xe1\x00\x01")
 SLEEP = with_check(b"BM\xe4\x00\x00")
 WAKE = with_check(b"BM\xe4\x00\x01")
 ACKNOWLEDGEMENT_LENGTH = 8
+MAX_HCHO_UG_M3 = 2000
 
 MASS: dict[str, Range] = {"pm1": (0, 5000), "pm2_5": (0, 5000), "pm10": (0, 10_000)}
 COUNTS = ("gt0_3_per_dl", "gt0_5_per_dl", "gt1_per_dl", "gt2_5_per_dl", "gt5_per_dl", "gt10_per_dl")
 _CLIMATE: dict[str, Range] = {"temperature": (-40, 99), "humidity": (0, 100)}
-_HCHO: dict[str, Range] = {"hcho_ppb": (0, 2000 * HCHO_PPB_PER_UG_M3)}
+_HCHO: dict[str, Range] = {"hcho_ppb": (0, MAX_HCHO_UG_M3 * HCHO_PPB_PER_UG_M3)}
 
 
 class Pms3003Settings(SensorSettings, frozen=True, kw_only=True):
@@ -39,7 +40,7 @@ class PlantowerSettings(SleeperSettings, frozen=True, kw_only=True):
     extra_channels: bool = False
 
 
-def _intact(frame: bytes) -> bool:
+def intact(frame: bytes) -> bool:
     return sum(frame[:-2]) == frame[-2] << 8 | frame[-1]
 
 
@@ -60,7 +61,7 @@ class _Plantower(FrameDriver):
         if settings.extra_channels:
             ranges |= dict.fromkeys([*(f"{name}_cf1" for name in MASS), *COUNTS[: self.counts]], (0, 65535))
         lengths = {header(length): length for length in (self.layout.size, ACKNOWLEDGEMENT_LENGTH)}
-        super().__init__(settings, HeaderFramer(lengths, _intact), ranges)
+        super().__init__(settings, HeaderFramer(lengths, intact), ranges)
         self._extra_channels = settings.extra_channels
         self._withholds_warmup = bool(settings.warmup and self.counts)
 

@@ -47,7 +47,8 @@ def describe_exception(frame: bytes) -> str:
 
 def reply_framer(reads: Iterable[bytes]) -> HeaderFramer:
     """Frames what may follow these reads: replies, exceptions, an adapter's echo, and the copy that answers a write."""
-    echoes, replies = {}, {}
+    echoes: dict[bytes, int] = {}
+    replies: dict[bytes, int] = {}
     for read in reads:
         echoes |= {read[:3]: REQUEST_LENGTH, bytes([read[0], WRITE_ONE]): REQUEST_LENGTH}
         replies |= {reply_header(read): 5 + 2 * read[5], exception_header(read): 5}

@@ -12,7 +12,7 @@ class Plantower(Device):
     def __init__(self, model: str) -> None:
         self._model = model
         if model != "pms3003":
-            self.commands = HeaderFramer({b"BM": 7}, lambda command: command == plantower.with_check(command[:-2]))
+            self.commands = HeaderFramer({b"BM": 7}, plantower.intact)
 
     def encode(self, values: Values) -> bytes:
         mass = [steps(values, channel) for channel in plantower.MASS]

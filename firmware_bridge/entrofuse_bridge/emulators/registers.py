@@ -26,7 +26,7 @@ class ModbusDevice(Device):
     def encode(self, values: Values) -> bytes:
         """The reply to the latest read."""
         function, address, count = self._asked
-        words = {}
+        words: dict[int, bytes] = {}
         for register in self._registers:
             if FUNCTIONS[register.table] == function and register.unit in (None, self._unit):
                 raw = (values.get(register.channel, register.offset) - register.offset) / register.scale

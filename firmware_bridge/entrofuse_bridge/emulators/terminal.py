@@ -9,6 +9,7 @@ import threading
 import tty
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,7 +29,7 @@ class EmulatedSensor:
         self.received = b""  # the latest bytes from the host
         self.openings = 0  # how often a host has opened the port
         self._transmit_only = transmit_only
-        self._power_up = lambda: make_device(sensor_type, **options)
+        self._power_up = partial(make_device, sensor_type, **options)
         self.device = self._power_up()
         self._lock = threading.RLock()
         self._listener: threading.Thread | None = None

@@ -1,0 +1,54 @@
+import textwrap
+from pathlib import Path
+
+import click
+
+from entrofuse_bridge.diagnosis import USUAL_BAUDS, diagnose, obstacle
+from entrofuse_bridge.host import Host
+
+
+@click.command()
+@click.option(
+    "--port",
+    type=click.Path(path_type=Path, readable=False),
+    help="Listen to this port, and say what is wrong or what it hears.",
+)
+@click.option("--baud", type=click.IntRange(50, 12_000_000), help="Listen at this rate instead of 9600 and 115200.")
+@click.option("--seconds", type=click.FloatRange(0.1, 3600), default=6.0, help="How long to listen at each rate.")
+def command(port: Path | None, baud: int | None, seconds: float) -> None:
+    """List the serial ports, or find what is wrong with one and which sensor is on it.
+
+    Nothing is ever written to a port. Only the one named by --port is opened.
+    """
+    if port:
+        _examine(port, baud, seconds)
+    else:
+        _list_ports()
+
+
+def _list_ports() -> None:
+    host = Host()
+    ports = host.ports()
+    for device, description in ports.items():
+        name = host.stable_name(device)
+        click.echo("  ".join(filter(None, [str(name), "" if name == device else f"({device})", description])))
+        if finding := obstacle(device, host):
+            click.echo(_paragraph(f"{finding.problem}: {finding.detail} {finding.remedy}"))
+    if ports:
+        click.echo("\nTo hear which sensor is on one, run `entrofuse doctor --port PORT`.")
+    else:
+        click.echo(
+            "No serial ports. Plug the adapter in; on a Raspberry Pi, turn the UART on with `sudo raspi-config`."
+        )
+
+
+def _examine(port: Path, baud: int | None, seconds: float) -> None:
+    finding = diagnose(port, Host(), seconds, [baud] if baud else USUAL_BAUDS)
+    title = f"{port} (which is {port.resolve()})" if port.is_symlink() else str(port)
+    if finding.problem:
+        raise ValueError(f"{title}: {finding.problem}\n{_paragraph(finding.detail)}\n{_paragraph(finding.remedy)}")
+    click.echo(f"# {title}: ok\n{_paragraph(finding.detail, '# ')}\n{finding.remedy}")
+
+
+def _paragraph(text: str, margin: str = "  ") -> str:
+    return textwrap.indent(textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False), margin)
