@@ -25,3 +25,28 @@ CHANNELS: dict[str, Channel] = {
     "so2_ppb": Channel("ppb", 1.0, 0.0, 20_000.0, "SO₂"),
     "hcho_ppb": Channel("ppb", 1.0, 0.0, 5_000.0, "Formaldehyde"),
 }
+
+_MOLAR_MASS = {
+    "co2_ppm": 44.01,
+    "co_ppm": 28.01,
+    "o3_ppb": 48.00,
+    "no2_ppb": 46.01,
+    "so2_ppb": 64.07,
+    "hcho_ppb": 30.03,
+}
+_MOLAR_VOLUME = 24.45  # litres at 25 °C and 1 atm, the reference conditions of both India and the United States
+_BY_MASS = {"µg/m³": 1.0, "mg/m³": 1e3}
+_BY_VOLUME = {"ppb": 1.0, "ppm": 1e3, "%": 1e7}
+_TO_CELSIUS = {"°C": (1.0, 0.0), "°F": (5 / 9, -160 / 9), "K": (1.0, -273.15)}
+
+
+def conversions(channel: str) -> dict[str, tuple[float, float]]:
+    """For each unit in which a known channel can be given, the gain and offset that lead to the channel's own."""
+    if channel == "temperature":
+        return dict(_TO_CELSIUS)
+    if channel == "humidity":
+        return {"%": (1.0, 0.0)}
+    sizes = _BY_MASS
+    if channel in _MOLAR_MASS:
+        sizes = _BY_VOLUME | {unit: size * _MOLAR_VOLUME / _MOLAR_MASS[channel] for unit, size in _BY_MASS.items()}
+    return {unit: (size / sizes[CHANNELS[channel].unit], 0.0) for unit, size in sizes.items()}

@@ -1,0 +1,25 @@
+from datetime import timedelta
+from pathlib import Path
+
+import click
+
+from entrofuse.commands.options import DURATION, INPUT_FILE, OUTPUT_FILE
+from entrofuse.commands.table_options import progress_bar, show_notes, table_options
+from entrofuse_models.files import refuse_overwriting
+from entrofuse_models.tables import ReadOptions, summarize
+
+
+@click.command()
+@click.argument("file", type=INPUT_FILE)
+@click.option("--window", type=DURATION, required=True, help="The length of a window: 10s, 10m, 1h, 1d.")
+@click.option("--out", type=OUTPUT_FILE, required=True, help="The CSV file to write.")
+@table_options
+def command(file: Path, window: timedelta, out: Path, read_options: ReadOptions) -> None:
+    """Cut a recording (CSV, TSV or a workbook) into the window summaries that a node would make.
+
+    Each row of the result has time, channel, count, mean, std, min, max and entropy.
+    """
+    refuse_overwriting(out, file)
+    with progress_bar(file.name) as progress:
+        notes = summarize(file, window.total_seconds(), out, read_options, progress)
+    show_notes(notes)

@@ -1,0 +1,85 @@
+"""What every command that reads users' tables shares: the reader's options, its notes and a progress bar."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from functools import wraps
+from typing import Any
+
+import click
+
+from entrofuse_models.tables import ReadOptions
+
+_PROGRESS_STEPS = 1000
+
+
+def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in given:
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not (name and equals):
+            raise click.BadParameter(f"{text!r} is not of the form {param.metavar}")
+        if pairs.setdefault(name, value) != value:
+            raise click.BadParameter(f"{name!r} is given twice")
+    return pairs
+
+
+def _pair_option(flag: str, name: str, metavar: str, text: str) -> Callable[[Any], Any]:
+    return click.option(flag, name, metavar=metavar, multiple=True, callback=_pairs, help=f"{text} Repeatable.")
+
+
+def _choice(*choices: str) -> click.Choice[str]:
+    return click.Choice(choices, case_sensitive=False)
+
+
+_OPTIONS = (
+    click.option(
+        "--timezone", metavar="ZONE", help="Of times that state none: Asia/Kolkata, UTC-05:00.  [default: UTC]"
+    ),
+    click.option("--date-order", type=_choice("dmy", "mdy", "ymd"), help="Of dates such as 01/02/24."),
+    click.option("--time-column", metavar="COLUMN", help="Where the times are; 'Date,Time' names two, 'none' none."),
+    click.option(
+        "--time-unit", type=_choice("ns", "us", "ms", "s", "m", "h", "d", "excel"), help="Of times that are numbers."
+    ),
+    click.option(
+        "--missing",
+        metavar="CELL",
+        multiple=True,
+        help="A marker for a missing reading, such as -200; 'none' if such numbers are real. Repeatable.",
+    ),
+    click.option("--decimal", type=_choice("point", "comma"), help="The decimal mark, where 1,234 leaves it open."),
+    _pair_option("--unit", "units", "COLUMN=UNIT", "A column's unit: temperature=F, NO2=ug/m3."),
+    _pair_option("--channel", "channels", "COLUMN=CHANNEL", "The channel that a column feeds: dust=pm2_5."),
+    _pair_option("--where", "where", "COLUMN=VALUE", "Read only such rows: City=Delhi."),
+    click.option("--station-column", metavar="COLUMN", help="What tells stations apart; 'none' pools them."),
+    click.option("--header-row", type=click.IntRange(min=1), metavar="N", help="The row that names the columns."),
+    click.option("--sheet", metavar="NAME", help="Of a workbook with several tables."),
+    click.option("--encoding", metavar="NAME", default="utf-8", help="Of a text file: cp1252, utf-16."),
+)
+
+
+def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the reader's options to a command, which receives them as `read_options`."""
+
+    @wraps(command)
+    def with_read_options(*args: Any, **values: Any) -> Any:
+        options = ReadOptions(**{field.name: values.pop(field.name) for field in fields(ReadOptions)})
+        return command(*args, read_options=options, **values)
+
+    decorated: Callable[..., Any] = with_read_options
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def show_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(f"Note: {note}", err=True)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the share done. The bar shows on a terminal only."""
+    with click.progressbar(length=_PROGRESS_STEPS, label=label, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+        yield lambda share: bar.update(round(share * _PROGRESS_STEPS) - bar.pos)

@@ -1,0 +1,19 @@
+"""The one reader of users' CSV, TSV and spreadsheet files, and the writer of results."""
+
+from entrofuse_models.tables.options import ReadOptions
+from entrofuse_models.tables.table import Column, Recording, Table, read_recording, read_table
+from entrofuse_models.tables.windowing import Windows, read_windows, summarize
+from entrofuse_models.tables.writing import write_csv
+
+__all__ = [
+    "Column",
+    "ReadOptions",
+    "Recording",
+    "Table",
+    "Windows",
+    "read_recording",
+    "read_table",
+    "read_windows",
+    "summarize",
+    "write_csv",
+]

@@ -1,0 +1,151 @@
+"""Which column feeds which channel, and in what unit."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from entrofuse_models.channels import CHANNELS, conversions
+from entrofuse_models.tables.headers import Header, find_name, node_name, parse_header, parse_unit, words
+from entrofuse_models.tables.notes import listed, quoted
+from entrofuse_models.tables.options import ReadOptions
+
+# These come in one unit only. Other gases come by mass as often as by volume, so they bind only with a stated unit.
+_UNIT_GOES_WITHOUT_SAYING = {"pm1", "pm2_5", "pm4", "pm10", "humidity", "co2_ppm"}
+_HOT_FOR_CELSIUS = 50
+
+
+class Measure(NamedTuple):
+    """A numeric column as the file has it."""
+
+    name: str
+    unit: str | None  # from a row or column of units
+    mean: float
+
+
+class Binding(NamedTuple):
+    channel: str
+    unit: str | None  # after conversion
+    quantity: str | None
+    gain: float = 1.0
+    offset: float = 0.0
+
+    @property
+    def converts(self) -> bool:
+        return (self.gain, self.offset) != (1.0, 0.0)
+
+    def convert(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        return values * self.gain + self.offset if self.converts else values
+
+
+def bind(measures: list[Measure], options: ReadOptions, notes: list[str]) -> list[Binding]:
+    """Give every column a channel of its own: a known one where its name and unit allow."""
+    names = [measure.name for measure in measures]
+    headers = _headers(measures)
+    chosen: dict[int, str] = {}
+    for wanted, channel in options.channels.items():
+        if not re.fullmatch(r"(?:[A-Za-z0-9_-]{1,64}\.)?[A-Za-z0-9_-]{1,64}", channel):
+            raise ValueError(f"--channel: {channel!r} is not a channel name; use up to 64 letters, digits, _ and -")
+        found = _named(wanted, names, headers, "--channel", notes)
+        if len(found) > 1 or (found and channel in chosen.values()):
+            raise ValueError(f"--channel {wanted}={channel} would give one channel two columns; name just one")
+        for at in found:
+            chosen[at] = channel
+            own = channel.rpartition(".")[2]
+            stated = headers[at].unit or (parse_header(own).unit if own in CHANNELS else None)
+            headers[at] = Header(headers[at].words, stated, own if own in CHANNELS else None)
+    for wanted, text in options.units.items():
+        for at in _named(wanted, names, headers, "--unit", notes):
+            headers[at] = headers[at]._replace(unit=parse_unit(text) or text)
+            _check_unit(names[at], headers[at])
+    for at in chosen:
+        _check_unit(names[at], headers[at])
+    for channel in CHANNELS:
+        rivals = [at for at, header in enumerate(headers) if at not in chosen and _can_bind(names[at], header, channel)]
+        if rivals and channel not in chosen.values():
+            rivals.sort(key=lambda at: _preference(names[at], channel))
+            chosen[rivals[0]] = channel
+            if rivals[1:]:
+                others = listed([names[at] for at in rivals[1:]])
+                notes.append(f"{channel} is {quoted(names[rivals[0]])}, not {others}; --channel NAME={channel} chooses")
+    channels = _unique_channels(names, headers, chosen)
+    return [
+        _binding(measure, header, channels[at], at in chosen, notes)
+        for at, (measure, header) in enumerate(zip(measures, headers, strict=True))
+    ]
+
+
+def _headers(measures: list[Measure]) -> list[Header]:
+    headers = [parse_header(measure.name) for measure in measures]
+    has_humidity = any(header.quantity == "humidity" for header in headers)
+    for at, (measure, header) in enumerate(zip(measures, headers, strict=True)):
+        if measure.unit:
+            headers[at] = header._replace(unit=parse_unit(measure.unit) or measure.unit)
+        elif header.words in ("t", "at") and not header.unit and not has_humidity:
+            headers[at] = header._replace(quantity=None)  # a lone T could be anything
+    return headers
+
+
+def _named(wanted: str, names: list[str], headers: list[Header], option: str, notes: list[str]) -> list[int]:
+    quantity = parse_header(wanted).quantity
+    found = find_name(wanted, names) or [at for at, own in enumerate(headers) if quantity and own.quantity == quantity]
+    if not found:  # no error, since one command line serves several files
+        notes.append(f"{option} does not apply: there is no column of numbers called {quoted(wanted)}")
+    return found
+
+
+def _check_unit(name: str, header: Header) -> None:
+    if header.quantity and header.unit and header.unit not in (units := conversions(header.quantity)):
+        raise ValueError(
+            f"{quoted(name)} is in {header.unit}, which does not convert to {header.quantity}; "
+            f"--unit takes {', '.join(units)} for it, or give it another --channel"
+        )
+
+
+def _can_bind(name: str, header: Header, channel: str) -> bool:
+    if header.quantity != channel or name == f"{channel}_raw":
+        return False
+    if header.unit:
+        return header.unit in conversions(channel)
+    return channel in _UNIT_GOES_WITHOUT_SAYING or channel == "temperature"
+
+
+def _preference(name: str, channel: str) -> tuple[bool, bool, bool, int, str]:
+    """The channel's own name, then corrected values, then the plainest name; never the order of the columns."""
+    parts = parse_header(name).words.split()
+    corrected = {"corrected", "calibrated", "compensated"} & set(parts)
+    return name.lower() != channel, not corrected, "raw" in parts, len(parts), words(name)
+
+
+def _unique_channels(names: list[str], headers: list[Header], chosen: dict[int, str]) -> dict[int, str]:
+    channels, taken = dict(chosen), {*chosen.values(), *CHANNELS}
+    for at, (name, header) in enumerate(zip(names, headers, strict=True)):
+        if at not in chosen:
+            is_raw = header.quantity in chosen.values() and "raw" in header.words.split()
+            channel = stem = f"{header.quantity}_raw" if is_raw else node_name(name)
+            number = 1
+            while channel in taken:
+                number += 1
+                channel = f"{stem}_{number}"
+            channels[at] = channel
+            taken.add(channel)
+    return channels
+
+
+def _binding(measure: Measure, header: Header, channel: str, is_bound: bool, notes: list[str]) -> Binding:
+    quantity, name = header.quantity, quoted(measure.name)
+    if not (is_bound and quantity):
+        return Binding(channel, header.unit, quantity)
+    own_unit = CHANNELS[quantity].unit
+    if header.unit is None and quantity == "temperature":
+        if measure.mean > _HOT_FOR_CELSIUS:
+            notes.append(
+                f"{name} states no unit and averages {measure.mean:.0f}, which is hot for °C. It is read as it is; "
+                f"if it is in °F, give --unit {quoted(f'{measure.name}=F')}"
+            )
+        return Binding(channel, None, quantity)
+    binding = Binding(channel, own_unit, quantity, *conversions(quantity)[header.unit or own_unit])
+    if binding.converts:
+        notes.append(f"{name} is converted from {header.unit} to {own_unit}, the unit of {quantity}")
+    return binding

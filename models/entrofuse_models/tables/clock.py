@@ -1,0 +1,96 @@
+"""A table's times as Unix seconds."""
+
+from collections.abc import Iterable
+from datetime import UTC
+
+import numpy as np
+import polars as pl
+
+from entrofuse_models.tables.headers import words
+from entrofuse_models.tables.notes import listed
+from entrofuse_models.tables.options import DateOrder, ReadOptions
+from entrofuse_models.tables.stamps import StampReader, find_date_order, match_stamp
+from entrofuse_models.tables.time_columns import TimeColumns, as_numbers
+from entrofuse_models.tables.zones import Localiser, Zone, mentioned_zone, parse_zone
+
+_NANOSECONDS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9, "m": 60e9, "h": 3600e9, "d": 86400e9}
+_SPELLED_ORDERS: dict[str, DateOrder] = {"dd mm yy": "dmy", "mm dd yy": "mdy", "yy mm dd": "ymd"}
+_FURTHEST_SECONDS = 7e9
+_ZONE_EXAMPLE = "such as --timezone Asia/Kolkata or --timezone UTC-05:00"
+
+
+class Clock:
+    def __init__(
+        self,
+        columns: TimeColumns,
+        titles: list[str],
+        first: pl.DataFrame,
+        blocks: Iterable[pl.DataFrame],
+        options: ReadOptions,
+        notes: list[str],
+    ) -> None:
+        """`blocks` is read only as far as it takes to tell day from month."""
+        self.columns, self._titles, self._notes = columns, titles, notes
+        self._given = parse_zone(options.timezone) if options.timezone else None
+        if options.timezone and not self._given:
+            raise ValueError(f"--timezone {options.timezone} is not a zone; give one {_ZONE_EXAMPLE}")
+        self._in_header = next(filter(None, map(mentioned_zone, columns.names)), None)
+        self._localisers: dict[str | None, Localiser] = {}
+        self._stamps = StampReader(options.date_order or self._date_order(first, blocks), self._given is not None)
+
+    def text(self, block: pl.DataFrame) -> pl.Series:
+        return block.select(self.columns.text).to_series()
+
+    def read(self, block: pl.DataFrame) -> pl.Series:
+        """Null where a row's time cannot be read."""
+        if self.columns.unit:
+            size, numbers = _NANOSECONDS[self.columns.unit], as_numbers(self.text(block)).to_numpy()
+            seconds = numbers * (size / 1e9) if size > 1e9 else numbers / (1e9 / size)
+            return pl.Series(np.where(np.abs(seconds) < _FURTHEST_SECONDS, seconds, np.nan), nan_to_null=True)
+        zoned, local = self._stamps.read(self.text(block))
+        if local.null_count() < len(local):
+            zoned = zoned.fill_null(self._to_utc(local, block))
+        return pl.Series(zoned.to_numpy() / 1e6, nan_to_null=True)
+
+    def _date_order(self, first: pl.DataFrame, blocks: Iterable[pl.DataFrame]) -> DateOrder:
+        sample = self.text(first).drop_nulls().head(200).str.strip_chars()
+        if not any("first" in match.groupdict() for match in map(match_stamp, sample) if match):
+            return "ymd"
+        header = words(" ".join(self.columns.names))
+        spelled = next((order for spelling, order in _SPELLED_ORDERS.items() if spelling in header), None)
+        return spelled or find_date_order(map(self.text, blocks), self._titles, self._notes)
+
+    def _to_utc(self, local: pl.Series, block: pl.DataFrame) -> pl.Series:
+        if self.columns.zone_key is None or self._in_header:
+            return self._localiser(None).to_utc(local)
+        zones, utc = block[self.columns.zone_key].str.strip_chars(), local.clone()
+        for zone in zones.filter(local.is_not_null()).unique(maintain_order=True):
+            rows = zones.eq_missing(zone).arg_true()
+            utc = utc.scatter(rows, self._localiser(zone or None).to_utc(local.gather(rows)))
+        return utc
+
+    def _localiser(self, in_row: str | None) -> Localiser:
+        if in_row not in self._localisers:
+            self._localisers[in_row] = Localiser(self._zone(in_row))
+        return self._localisers[in_row]
+
+    def _zone(self, in_row: str | None) -> Zone:
+        """The zone in the time's own row or header, else the user's, else a title's, else UTC."""
+        own = in_row or self._in_header
+        stated = own or next(filter(None, map(mentioned_zone, self._titles)), None)
+        place = "in a column" if in_row else "in the header" if own else "above the table"
+        zone = parse_zone(stated) if stated else None
+        if self._given and not (own and zone):
+            if stated and zone != self._given:
+                self._notes.append(f"times follow --timezone, although the file says {stated} {place}")
+            return self._given
+        if not stated:
+            names = listed(self.columns.names)
+            self._notes.append(f"the times in {names} state no zone and are read as UTC; --timezone says otherwise")
+            return UTC
+        if zone is None:
+            raise ValueError(f"it says {stated} {place}, which could be several zones; give one {_ZONE_EXAMPLE}")
+        if zone != (self._given or UTC):
+            unheeded = "; --timezone is for times that state none" if self._given else ""
+            self._notes.append(f"times are read as {stated}, the zone stated {place}{unheeded}")
+        return zone

@@ -1,0 +1,26 @@
+"""What a user can say about a file that the file does not say itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """Columns are named by header, by header without its unit, or by channel, in any letter case."""
+
+    timezone: str | None = None  # of times that carry no zone: "Asia/Kolkata", "UTC-05:00"
+    date_order: DateOrder | None = None
+    time_column: str | None = None  # "Date,Time" names two, and "none" reads the file without times
+    time_unit: str | None = None  # of times that are plain numbers: "s", "ms", ...
+    missing: tuple[str, ...] = ()  # cells that mean "no reading"; "none" vouches for numbers that look like markers
+    decimal: Literal["point", "comma"] | None = None
+    units: Mapping[str, str] = field(default_factory=dict)  # column -> unit
+    channels: Mapping[str, str] = field(default_factory=dict)  # column -> channel
+    where: Mapping[str, str] = field(default_factory=dict)  # column -> the value of the rows to read
+    station_column: str | None = None  # tells stations apart; "none" pools them
+    header_row: int | None = None  # counted from 1
+    sheet: str | None = None
+    encoding: str = "utf-8"

@@ -1,0 +1,148 @@
+"""Files as blocks of text cells. Every block has a column for each cell, called "0", "1", ..., and one for the row."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import polars as pl
+
+from entrofuse_models.tables.layout import SAMPLE_ROWS, find_layout, find_separator, is_value, split_lines
+from entrofuse_models.tables.notes import listed
+from entrofuse_models.tables.options import ReadOptions
+
+Progress = Callable[[float], None]  # takes the share done, from 0 to 1
+
+ROW = "row"
+BLOCK_CHARACTERS = 4 << 20
+MAX_LINE = 1 << 20
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+class TextFile:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        if path.exists() and not path.is_file():
+            raise ValueError("it is not a plain file; save the data to one first")
+        self._path, self._encoding = path, options.encoding
+        with self._open() as stream:
+            lines = list(islice(_lines(stream), SAMPLE_ROWS))
+            if any("\0" in line.strip("\0\n") for line in lines[:1]):
+                raise UnicodeError
+            self.separator = find_separator(lines)
+            self.layout = find_layout(list(split_lines(lines, self.separator)), options.header_row)
+        mark = re.escape(self.separator)
+        self._well_quoted = re.compile(rf'(?:[^"]*+(?<![^{mark}\n])"[^"]*+(?:""[^"]*+)*+"(?![^{mark}\n]))*+[^"]*+')
+        # One spare column shows rows that have more cells than the header.
+        self._schema = {str(at): pl.String for at in range(len(self.layout.names) + 1)}
+
+    def blocks(self, progress: Progress | None = None) -> Iterator[pl.DataFrame]:
+        size, row = self._path.stat().st_size, self.layout.start + 1
+        with self._open() as stream:
+            for _ in islice(split_lines(_lines(stream), self.separator), self.layout.start):
+                pass
+            while text := stream.read(BLOCK_CHARACTERS):
+                text += next(_lines(stream), "")
+                # polars is quick, but takes a quote anywhere in a cell for the start of a quoted one.
+                if self.separator != " " and ('"' not in text or self._well_quoted.fullmatch(text)):
+                    block = self._read_regular(text)
+                else:
+                    block = self._read_irregular(text, stream, row)
+                yield block.with_row_index(ROW, row)
+                row += block.height
+                if progress:
+                    progress(stream.buffer.tell() / size)
+
+    def _read_regular(self, text: str) -> pl.DataFrame:
+        header = self.separator.join(self._schema)
+        return pl.read_csv(
+            f"{header}\n{text}".encode(), separator=self.separator, infer_schema=False, truncate_ragged_lines=True
+        )
+
+    def _read_irregular(self, text: str, rest: TextIO, first_row: int) -> pl.DataFrame:
+        lines, rows, width = io.StringIO(text).readlines(), [], len(self._schema)
+        reader = split_lines(chain(lines, _lines(rest)), self.separator)
+        while reader.line_num < len(lines):
+            before = reader.line_num
+            cells = next(reader)
+            swallowed = (line for cell in cells for line in cell.split("\n")[1:])
+            if reader.line_num > before + 1 and any(line.count(self.separator) >= width - 2 for line in swallowed):
+                raise ValueError(f"row {first_row + len(rows)} opens a quote that it does not close; mend that row")
+            rows.append([cell or None for cell in cells[:width]] + [None] * (width - len(cells)))
+        return pl.DataFrame(rows, schema=self._schema, orient="row")
+
+    @contextmanager
+    def _open(self) -> Iterator[TextIO]:
+        try:
+            is_utf8 = codecs.lookup(self._encoding).name == "utf-8"
+            stream = self._path.open(encoding="utf-8-sig" if is_utf8 else self._encoding)
+        except LookupError:
+            raise ValueError(f"--encoding {self._encoding} is unknown; try utf-8, cp1252 or utf-16") from None
+        try:
+            with stream:
+                yield stream
+        except UnicodeError:
+            raise ValueError(
+                f"it is not {self._encoding} text. Name its encoding, such as --encoding cp1252 (Excel's CSV) or "
+                "--encoding utf-16 (Excel's Unicode text); unpack it first if it is compressed"
+            ) from None
+        except csv.Error as error:
+            raise ValueError(f"it is not a table ({error}); look for a quote that is never closed") from None
+
+
+def _lines(stream: TextIO) -> Iterator[str]:
+    while line := stream.readline(MAX_LINE):
+        if len(line) == MAX_LINE:
+            raise ValueError(f"it has a line of over {MAX_LINE:,} characters, so it is not a table")
+        yield line
+
+
+class Workbook:
+    separator = None
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        import fastexcel  # only workbooks pay for the import
+
+        path.stat()  # a missing file is reported like any other
+        try:
+            book = fastexcel.read_excel(path)
+            names = [name for name in book.sheet_names if (options.sheet or name).lower() == name.lower()]
+            if not names:
+                raise ValueError(f"it has no sheet {options.sheet!r}; --sheet takes {listed(book.sheet_names)}")
+            sheets = {
+                name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars() for name in names
+            }
+            tables = [name for name, cells in sheets.items() if _holds_data(cells)] or names[:1]
+            if len(tables) > 1:
+                raise ValueError(f"several sheets hold data: {listed(tables)}. Choose one: --sheet {tables[0]!r}")
+            numbers = book.load_sheet(tables[0], header_row=None, skip_rows=0, dtypes="float").to_polars()
+        except fastexcel.FastExcelError as error:
+            raise ValueError(f"it is not a readable workbook ({str(error).splitlines()[0]})") from None
+        pairs = enumerate(zip(sheets[tables[0]], numbers, strict=True))
+        self._cells = pl.DataFrame([_exact(text, number).alias(str(at)) for at, (text, number) in pairs])
+        sample = [[cell or "" for cell in row] for row in self._cells.head(SAMPLE_ROWS).rows()]
+        self.layout = find_layout(sample, options.header_row)
+
+    def blocks(self, progress: Progress | None = None) -> Iterator[pl.DataFrame]:
+        yield self._cells.with_row_index(ROW, 1).slice(self.layout.start)
+        if progress:
+            progress(1.0)
+
+
+def _holds_data(cells: pl.DataFrame) -> bool:
+    rows = cells.head(SAMPLE_ROWS).rows()
+    return sum(any(is_value(cell) for cell in row if cell) and sum(map(bool, row)) > 1 for row in rows) > 1
+
+
+def _exact(text: pl.Series, number: pl.Series) -> pl.Series:
+    """As text, fastexcel rounds numbers to nine decimals and gives a time of day the date of Excel's day zero."""
+    rounded = (text.cast(float, strict=False) != number).fill_null(False)
+    return number.cast(pl.String).zip_with(rounded, text.str.replace(r"^(?:1899-12-3[01]|1904-01-01) ", ""))
+
+
+def open_source(path: Path, options: ReadOptions) -> TextFile | Workbook:
+    return (Workbook if path.suffix.lower() in _WORKBOOKS else TextFile)(path, options)

@@ -1,0 +1,52 @@
+"""Sorting more rows by time than fit in memory."""
+
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from entrofuse_models.windows import window_start
+
+BATCH_CELLS = 1 << 20
+_PAGES_A_BATCH = 128
+
+
+class Spool:
+    """Keeps rows in a file as sorted pages, and gives them back as batches of whole windows. Column 0 is the time."""
+
+    def __init__(self, file: IO[bytes], width: int) -> None:
+        self._file, self._width = file, width
+        self._page_rows = max(BATCH_CELLS // _PAGES_A_BATCH // width, 1)
+        self._pages: list[tuple[float, float, int, int]] = []  # first time, last time, first row, rows
+        self.rows = 0
+
+    def add(self, rows: NDArray[np.float64]) -> None:
+        rows = _sorted(rows)
+        for start in range(0, len(rows), self._page_rows):
+            page = rows[start : start + self._page_rows]
+            self._pages.append((page[0, 0], page[-1, 0], self.rows + start, len(page)))
+        self._file.write(rows.tobytes())
+        self.rows += len(rows)
+
+    def batches(self, seconds: float) -> Iterator[NDArray[np.float64]]:
+        pages = np.array(self._pages).reshape(-1, 4)
+        first, last = window_start(pages[:, 0], seconds), window_start(pages[:, 1], seconds)
+        edges = [*np.unique(np.sort(first)[::_PAGES_A_BATCH]), np.inf]
+        for low, high in zip(edges, edges[1:], strict=False):
+            parts = []
+            for at in np.flatnonzero((last >= low) & (first < high)):
+                page = self._read(*self._pages[at][2:])
+                if first[at] < low or last[at] >= high:
+                    page = page[slice(*np.searchsorted(window_start(page[:, 0], seconds), [low, high]))]
+                parts.append(page)
+            yield _sorted(np.concatenate(parts))
+
+    def _read(self, start: int, rows: int) -> NDArray[np.float64]:
+        self._file.seek(start * self._width * 8)
+        return np.frombuffer(self._file.read(rows * self._width * 8)).reshape(rows, self._width)
+
+
+def _sorted(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    times = rows[:, 0]
+    return rows if (times[1:] >= times[:-1]).all() else rows[np.argsort(times, kind="stable")]
