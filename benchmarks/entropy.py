@@ -63,17 +63,20 @@ def peak_mib(job):
 
 
 def against_peers(rng):
-    print("| Samples | scipy, µs | numpy, µs | KDEpy, µs | Entrofuse, µs | Lead | Target | Difference, nats |")
-    print("|---|---|---|---|---|---|---|---|")
-    for count, target in TARGETS.items():
-        x = rng.normal(20, 3, (SERIES, count))
-        bandwidth = 0.9 * 3 * count**-0.2
-        peers = [with_scipy, with_numpy, with_kdepy] if count <= LARGEST_QUADRATIC else [with_kdepy]
-        *theirs, ours = cpu_seconds(*(partial(way, x, bandwidth) for way in [*peers, with_entrofuse]))
-        cells = ["not run"] * (3 - len(peers)) + [f"{seconds * 1e6:,.0f}" for seconds in [*theirs, ours]]
-        difference = np.abs(with_entrofuse(x, bandwidth) - peers[0](x, bandwidth)).max()
-        lead = min(theirs) / ours
-        print(f"| {SERIES} × {count:,} | {' | '.join(cells)} | {lead:.1f}× | {target}× | {difference:.0e} |")
+    print("| Samples | scipy, µs | numpy, µs | KDEpy, µs | Entrofuse, µs | Lead | Target | Our error | KDEpy's error |")
+    print("|---|---|---|---|---|---|---|---|---|")
+    cases = [(f"{SERIES} × {n:,}", rng.normal(20, 3, (SERIES, n)), f"{target}×") for n, target in TARGETS.items()]
+    spiked = rng.normal(20, 3, (SERIES, 1024)).round()
+    spiked[:, 500] = 65535
+    for name, x, target in [*cases, (f"{SERIES} × 1,024, stepped, with a 65535 spike", spiked, "")]:
+        bandwidth = 0.9 * 3 * x.shape[1] ** -0.2
+        exact = [with_scipy, with_numpy] if x.shape[1] <= LARGEST_QUADRATIC else []
+        *theirs, ours = cpu_seconds(*(partial(way, x, bandwidth) for way in [*exact, with_kdepy, with_entrofuse]))
+        cells = ["not run"] * (2 - len(exact)) + [f"{seconds * 1e6:,.0f}" for seconds in [*theirs, ours]]
+        cells += [f"{min(theirs) / ours:.1f}×", target]
+        for way in with_entrofuse, with_kdepy:
+            cells.append(f"{np.abs(way(x, bandwidth) - with_numpy(x, bandwidth)).max():.0e}" if exact else "")
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 def scaling(rng):

@@ -22,7 +22,7 @@ def rule_bandwidth(rule: str, block: Floats, std: Floats, resolution: Floats) ->
         spread = 1.06 * std
     else:
         spread = 0.9 * np.minimum(std, _quantile(block, 0.75) / _NORMAL_IQR - _quantile(block, 0.25) / _NORMAL_IQR)
-    return np.maximum(spread * block.shape[1] ** -0.2, resolution / BANDWIDTHS_PER_STEP)
+    return np.asarray(np.maximum(spread * block.shape[1] ** -0.2, resolution / BANDWIDTHS_PER_STEP))
 
 
 def seen_resolution(block: Floats) -> Floats:
@@ -35,8 +35,8 @@ def seen_resolution(block: Floats) -> Floats:
 
 
 def _quantile(block: Floats, share: float) -> Floats:
-    """What np.quantile gives, at a fiftieth of its cost since the rows are sorted."""
+    """What np.quantile gives, without its cost, since the rows are sorted."""
     place = share * (block.shape[1] - 1)
     below = int(place)
     above = min(below + 1, block.shape[1] - 1)
-    return block[:, below] * (1 - (place - below)) + block[:, above] * (place - below)
+    return np.asarray(block[:, below] * (1 - (place - below)) + block[:, above] * (place - below))

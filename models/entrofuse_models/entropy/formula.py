@@ -23,7 +23,8 @@ def check_orders(alpha: float, beta: float) -> None:
 def from_densities(densities: Floats, alpha: float, beta: float) -> Floats:
     """The entropy of each row, for densities whose logarithms are finite."""
     if alpha == ALPHA and beta == BETA:  # a square root costs a fraction of a logarithm and two exponentials
-        return np.log((1 / np.sqrt(densities)).sum(axis=-1) / densities.sum(axis=-1)) / (BETA - ALPHA)  # type: ignore[no-any-return]
+        ratio = (1 / np.sqrt(densities)).sum(axis=-1) / densities.sum(axis=-1)
+        return np.asarray(np.log(ratio) / (BETA - ALPHA))
     return from_log_densities(np.log(densities), alpha, beta)
 
 

@@ -39,13 +39,15 @@ def compact_resubstitution(block: Floats, bandwidth: Floats, alpha: float, beta:
     """The Gaussian estimate without sorting, or None if a sample is missing or there are gaps worth closing."""
     rows, count = block.shape
     fineness = _fineness(alpha, beta)
+    low = block.min(axis=1)
     with np.errstate(all="ignore"):
-        positions = np.subtract(block, block.min(axis=1, keepdims=True), order="C")
-        positions *= (fineness / bandwidth)[:, None]
-    extents = positions.max(axis=1)
+        scale = fineness / bandwidth
+        extents = (block.max(axis=1) - low) * scale
     widest = extents.max()
     if not (widest <= count + 32 * fineness and rows * (widest + 16 * fineness) <= SLAB_CELLS):
         return None
+    positions = np.subtract(block, low[:, None], order="C")
+    positions *= scale[:, None]
     return _entropy(Grid(positions, extents, fineness).sums(), extents > 0, bandwidth, alpha, beta, "gaussian")
 
 
