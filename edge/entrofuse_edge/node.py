@@ -1,0 +1,185 @@
+"""The running node. Each sensor's thread only adds to the open window, so no disk or network can stall it."""
+
+import logging
+import os
+import queue
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+
+from entrofuse_bridge.port import SensorPort
+from entrofuse_bridge.samples import Samples
+from entrofuse_edge.node_models import NodeModels
+from entrofuse_edge.outbox import Outbox
+from entrofuse_edge.outbox_file import BOOT_LENGTH
+from entrofuse_edge.pacer import RESTING_STATES, Pacer
+from entrofuse_edge.sender import Sender
+from entrofuse_edge.settings import NodeConfig
+from entrofuse_edge.summariser import Summariser
+from entrofuse_edge.windower import TICK, Windower
+from entrofuse_models.inference import load_model
+from entrofuse_wire.clock import Clock, machine_boot, monotonic
+from entrofuse_wire.link import Link
+from entrofuse_wire.messages import VERSION, Ack, RefusedError, SensorStatus, Status, decode, encode
+from entrofuse_wire.state_folder import owning
+
+log = logging.getLogger(__name__)
+
+MAX_EVENTS = 256  # past this, answers are dropped; the windows that they were for are sent again
+FAREWELL_SECONDS = 1.0  # how long a stopping node waits for its last acknowledgement
+
+
+class Node:
+    def __init__(self, config: NodeConfig) -> None:
+        self._settings = settings = config.settings
+        self._boot = os.urandom(BOOT_LENGTH // 2).hex()
+        self._seconds = settings.window.total_seconds()
+        self._uplink = settings.uplink_interval.total_seconds()
+        self._models = NodeModels()
+        for path in filter(None, [settings.model, *settings.calibrations]):
+            self._models.install(load_model(path, self._seconds))
+        self._summariser = Summariser(self._seconds, [sensor.name for sensor in config.sensors], self._models)
+        self._ports = {sensor.name: SensorPort(sensor, partial(self._add, sensor.name)) for sensor in config.sensors}
+        self._clock = Clock()
+        self._clock.look_at_system()
+        self._base = self._clock.base
+        self._windower = Windower(self._seconds, self._base, monotonic())
+        self._windower_lock = threading.Lock()
+        self._events: queue.Queue[Callable[[], None]] = queue.Queue(MAX_EVENTS)
+        self._stopping = False
+        self._bad_messages = 0
+        self._pacer = Pacer(settings.zone, self._seconds, self._uplink)
+        self._topic = partial(settings.topics.from_node, settings.zone, settings.id)
+        self._link = Link(
+            settings,
+            f"entrofuse-node-{self._boot}",
+            [settings.topics.to_node(settings.zone, settings.id, "+")],
+            on_message=lambda topic, payload: self._post(partial(self._received, topic, payload, monotonic())),
+            on_connect=lambda: self._post(self._connected),
+            will=(self._topic("status"), self._farewell()),
+            keepalive=max(15, round(1.5 * self._uplink)),  # a resting radio is not woken for pings
+        )
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._post(lambda: None)
+
+    def run(self) -> None:
+        settings = self._settings
+        with ExitStack() as stack:
+            stack.enter_context(owning(settings.state_dir, "node"))
+            outbox = Outbox(settings.state_dir, settings.outbox_mb << 20, self._boot, machine_boot() or self._boot)
+            self._outbox = stack.enter_context(closing(outbox))
+            self._outbox.set_timebase(self._base)
+            publish = partial(self._link.publish, self._topic("summary"))
+            self._sender = Sender(settings.id, self._boot, self._outbox, self._clock, publish)
+            stack.enter_context(self._link)
+            log.info(
+                "node %s in zone %s, boot %s; %d windows waiting", settings.id, settings.zone, self._boot, len(outbox)
+            )
+            for port in self._ports.values():
+                port.start()
+            while not self._stopping:
+                self._turn()
+                self._handle_events(min(self._windower.closes_at, self._sender.wakes_at, monotonic() + TICK))
+            self._finish()
+
+    def _add(self, sensor: str, _arrived: float, samples: Samples) -> None:
+        # Stamped again under the lock, so that samples and the closing of windows have one order.
+        with self._windower_lock:
+            self._windower.add(sensor, samples, monotonic())
+
+    def _post(self, event: Callable[[], None]) -> None:
+        with suppress(queue.Full):
+            self._events.put_nowait(event)
+
+    def _handle_events(self, until: float) -> None:
+        with suppress(queue.Empty):
+            self._events.get(timeout=max(0, until - monotonic()))()
+            for _ in range(self._events.qsize()):
+                self._events.get_nowait()()
+
+    def _turn(self) -> None:
+        self._clock.look_at_system()
+        rebased = self._clock.base != self._base
+        self._base = self._clock.base
+        with self._windower_lock:
+            self._windower.rebase(self._base, monotonic())
+        if rebased:
+            self._outbox.set_timebase(self._base)
+        self._close_windows()
+        if self._link.connected and self._pacer.status_is_due(status := self._status(), self._clock.now()):
+            self._link.publish(self._topic("status"), encode(status))
+        self._sender.pump(monotonic(), self._link.connected)
+
+    def _close_windows(self) -> None:
+        with self._windower_lock:
+            raw_windows, dropped = self._windower.take()
+        if dropped:
+            self._outbox.lost["disk_stalled"] += dropped
+        windows = list(filter(None, map(self._summariser.summarise, raw_windows)))
+        for window in windows:
+            self._outbox.add(window)
+        if windows:
+            self._outbox.save()
+        for window in windows:
+            log.debug("closed window %s/%d", self._boot, window.seq)
+            resting = {name for name, port in self._ports.items() if port.status().state in RESTING_STATES}
+            delay = self._pacer.delay(window, resting, self._clock.now())
+            self._sender.add(window, monotonic() + (0 if self._stopping else delay))
+
+    def _connected(self) -> None:
+        self._sender.connected()
+        self._pacer.want_status()
+
+    def _received(self, topic: str, payload: bytes, arrived: float) -> None:
+        try:
+            ack = decode(payload, Ack)
+        except RefusedError as error:
+            self._bad_messages += 1
+            log.debug("ignored a message on %s: %s", topic, error)
+            return
+        self._sender.acknowledged(ack, arrived)
+        if ack.status_wanted:
+            self._pacer.want_status()
+
+    def _status(self) -> Status:
+        ports = {name: port.status() for name, port in self._ports.items()}
+        return Status(
+            VERSION,
+            node=self._settings.id,
+            boot=self._boot,
+            online=True,
+            stamp=self._sender.stamp(monotonic()),
+            clock_jumps=self._clock.jumps,
+            window=self._seconds,
+            uplink=self._uplink,
+            model=self._models.classifier_id,
+            backlog=len(self._outbox),
+            lost=dict(self._outbox.lost),
+            bad_messages=self._bad_messages,
+            sensors={
+                name: SensorStatus(port.state, port.detail[:1000], port.samples, port.rejected, port.reopened)
+                for name, port in ports.items()
+            },
+            problems=[*self._outbox.problems, *self._models.problems.values(), *self._summariser.problems],
+        )
+
+    def _farewell(self) -> bytes:
+        return encode(Status(VERSION, node=self._settings.id, boot=self._boot, online=False))
+
+    def _finish(self) -> None:
+        """Save the partial window first; then deliver what a moment allows."""
+        with self._windower_lock:
+            self._windower.advance(monotonic())
+            self._windower.cut(monotonic())
+        self._close_windows()
+        deadline = monotonic() + FAREWELL_SECONDS
+        while len(self._outbox) and self._link.connected and monotonic() < deadline:
+            self._sender.pump(monotonic(), online=True)
+            self._handle_events(deadline)
+        self._link.publish(self._topic("status"), self._farewell())
+        for port in self._ports.values():
+            port.stop()
+        log.info("stopped; %d windows waiting", len(self._outbox))

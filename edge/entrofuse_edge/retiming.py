@@ -1,0 +1,21 @@
+"""Gives a window that was taken under a wrong clock its true time."""
+
+from msgspec.structs import replace
+
+from entrofuse_wire.clock import RANK, SLACK, Timebase
+from entrofuse_wire.messages import Window, moment
+
+CRYSTAL_DRIFT = 100e-6
+
+
+def retimed(window: Window, base: Timebase | None) -> Window:
+    """`base` is the best that is known about the monotonic clock on which the window was taken."""
+    taken_by = window.clock or "unknown"
+    if base is None or window.monotonic is None or base.source == "unknown" or RANK[base.source] < RANK[taken_by]:
+        return window
+    # A time that was right when taken is not spoilt by what the crystal has drifted since.
+    drift = CRYSTAL_DRIFT * abs(base.since - window.monotonic) if taken_by == base.source else 0
+    true_time = window.monotonic + base.offset
+    if abs(true_time - window.time.timestamp()) > 2 * SLACK + drift:
+        return replace(window, time=moment(true_time), clock=base.source)
+    return window if taken_by == base.source else replace(window, clock=base.source)

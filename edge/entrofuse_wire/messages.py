@@ -1,0 +1,190 @@
+"""The JSON payloads. Decoding checks every limit, so code that holds a message can trust its shape."""
+
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from entrofuse_wire.clock import ClockSource
+
+VERSION = 1
+MAX_MESSAGE_BYTES = 1 << 20
+BATCH_BYTES = 16_000  # under the smallest default packet limit that we know of, 20,480
+MAX_SENSORS = 32
+MAX_CHANNELS = 256  # on one node; keeps the largest window under the 128 KB that hosted brokers allow
+
+Text = Annotated[str, Meta(max_length=256)]
+Sentence = Annotated[str, Meta(max_length=2000)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Seconds = Annotated[float, Meta(ge=-1e12, le=1e12)]
+Moment = Annotated[datetime, Meta(tz=True)]
+Message = TypeVar("Message", bound=Struct)
+Item = TypeVar("Item")
+
+Refusal = Literal["malformed", "oversized", "too_new", "wrong_node", "flood"]
+
+
+class RefusedError(ValueError):
+    def __init__(self, reason: Refusal, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+
+class Reading(Struct, gc=False):
+    """One channel over one window. Without samples the statistics are null."""
+
+    count: Count
+    mean: float | None = None
+    std: Annotated[float, Meta(ge=0)] | None = None
+    min: float | None = None
+    max: float | None = None
+    entropy: float | None = None
+    state: Text = "ok"
+
+    def __post_init__(self) -> None:
+        if self.count and None in (self.mean, self.std, self.min, self.max, self.entropy):
+            raise ValueError("a channel with samples needs finite statistics")
+
+
+Sensors = dict[Text, dict[Text, Reading]]
+
+
+class EntropySettings(Struct, frozen=True):
+    alpha: float
+    beta: float
+
+
+class Window(Struct):
+    seq: Count
+    time: Moment
+    seconds: Annotated[float, Meta(ge=0.001, le=31 * 86400)]
+    sensors: Annotated[Sensors, Meta(max_length=MAX_SENSORS)]
+    label: Text | int | None = None
+    model: Text | None = None
+    monotonic: Seconds | None = None
+    clock: ClockSource | None = None
+    partial: bool = False
+    entropy: EntropySettings | None = None
+
+    def __post_init__(self) -> None:
+        if not 1900 < self.time.year < 9000:
+            raise ValueError("the year is out of range")
+        if sum(map(len, self.sensors.values())) > MAX_CHANNELS:
+            raise ValueError(f"more than {MAX_CHANNELS} channels")
+
+
+class Versioned(Struct):
+    v: int
+
+
+class Stamp(Struct, frozen=True):
+    """When a node sent a message, by its own clocks. The acknowledgement returns it."""
+
+    boot: Text  # the run that is sending, which for backlog is not the one that took the windows
+    monotonic: Seconds
+    now: Seconds
+    clock: ClockSource
+    checked: bool  # whether a gateway has told this run the time
+
+
+class Summary(Versioned):
+    node: Text
+    boot: Text
+    windows: list[Window]
+    stamp: Stamp | None = None
+
+
+class Ack(Versioned):
+    """These windows are in the gateway's store. It also tells the time."""
+
+    boot: str
+    seqs: list[int]
+    stamp: Stamp | None
+    now: Seconds
+    clock: ClockSource
+    status_wanted: bool = False
+
+
+class SensorStatus(Struct):
+    state: Text
+    detail: Sentence = ""
+    samples: Count = 0
+    rejected: Count = 0
+    reopened: Count = 0
+
+
+class Status(Versioned, kw_only=True):
+    """How a node is. Its last will is one of these with `online` false."""
+
+    node: Text
+    boot: Text
+    online: bool
+    stamp: Stamp | None = None
+    clock_jumps: Count = 0
+    window: Annotated[float, Meta(gt=0, le=31 * 86400)] | None = None
+    uplink: Annotated[float, Meta(ge=0, le=86400)] = 0
+    model: Text | None = None
+    backlog: Count = 0
+    lost: Annotated[dict[Text, Count], Meta(max_length=16)] = {}
+    bad_messages: Count = 0
+    sensors: Annotated[dict[Text, SensorStatus], Meta(max_length=MAX_SENSORS)] = {}
+    problems: Annotated[list[Sentence], Meta(max_length=32)] = []
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(round(seconds, 3), UTC)
+
+
+encode = msgspec.json.Encoder().encode
+
+
+@cache
+def _decoder(kind: type[Any]) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+def decode(payload: bytes, kind: type[Message]) -> Message:
+    """Return the message, or raise `RefusedError` with the reason."""
+    if len(payload) > MAX_MESSAGE_BYTES:
+        raise RefusedError("oversized", f"{len(payload)} bytes, past the limit of {MAX_MESSAGE_BYTES}")
+    try:
+        # The version comes first, since a newer message need not have today's shape.
+        version = _decoder(Versioned).decode(payload).v
+        if version == VERSION:
+            message: Message = _decoder(kind).decode(payload)
+            return message
+    except (ValueError, RecursionError) as error:
+        raise RefusedError("malformed", str(error)[:200]) from None
+    raise RefusedError("too_new" if version > VERSION else "malformed", f"version {version}, not {VERSION}")
+
+
+def batches(items: Iterable[Item], part: Callable[[Item], object] = lambda item: item) -> Iterator[list[Item]]:
+    """Group items so that the parts of them that are sent fit one message. A larger one travels alone."""
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        length = len(encode(part(item))) + 1
+        if batch and size + length > BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(item)
+        size += length
+    if batch:
+        yield batch
+
+
+def pack_window(window: Window) -> bytes:
+    """A window as the outbox and the store keep it. zlib brings a checksum as well."""
+    return zlib.compress(encode(window), 1)
+
+
+def unpack_window(packed: bytes) -> Window:
+    try:
+        window: Window = _decoder(Window).decode(zlib.decompress(packed))
+    except (zlib.error, TypeError) as error:
+        raise ValueError(f"damaged window: {error}") from None
+    return window

@@ -1,0 +1,41 @@
+"""A service's folder on disk: one owner at a time, and databases that know their format."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def owning(folder: Path, service: str) -> Iterator[None]:
+    """Hold `folder` for one `service`. The lock ends with the process, however that ends."""
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    lock = os.open(folder / f"{service}.lock", os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ValueError(
+                f"the state folder {folder} is in use by another {service}; stop that one, or set another 'state_dir'"
+            ) from None
+        yield
+    finally:
+        os.close(lock)
+
+
+def stored_format(database: sqlite3.Connection, path: Path, newest: int) -> int:
+    """The database's format version, 0 while it is empty. A newer one is refused and left untouched."""
+    version: int = database.execute("PRAGMA user_version").fetchone()[0]
+    if version > newest:
+        raise ValueError(
+            f"{path} has format version {version}, from a newer Entrofuse; this one reads up to {newest}. "
+            "Upgrade Entrofuse. The file is unchanged."
+        )
+    return version
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    """Tells a file that is broken from a disk that is full, slow or read-only."""
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))

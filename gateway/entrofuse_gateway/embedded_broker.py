@@ -1,0 +1,49 @@
+"""The broker that a gateway runs itself when it names none. It has no passwords, so it listens on loopback only."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from amqtt.broker import Broker
+from amqtt.errors import BrokerError
+
+
+@contextmanager
+def embedded_broker(port: int) -> Iterator[None]:
+    # It logs each client that leaves, with a traceback; the link reports what matters.
+    for name in ("amqtt", "transitions", "asyncio"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    loop = asyncio.new_event_loop()
+    try:
+        broker = loop.run_until_complete(_started(port))
+    except BrokerError as error:
+        loop.close()
+        reason = getattr(error.__cause__, "strerror", error)
+        raise ValueError(
+            f"the built-in broker cannot listen on 127.0.0.1:{port} ({reason}). If a broker already runs there, "
+            f'set broker = "mqtt://127.0.0.1:{port}"; otherwise choose another local_port'
+        ) from None
+    thread = threading.Thread(target=loop.run_forever, name="broker", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        with suppress(TimeoutError):
+            asyncio.run_coroutine_threadsafe(broker.shutdown(), loop).result(2)
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join(1)
+
+
+async def _started(port: int) -> Broker:
+    broker = Broker(
+        {
+            "listeners": {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}"}},
+            # amqtt drops a client at exactly its keepalive, where MQTT allows half as long again.
+            "timeout_disconnect_delay": 30,
+            "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
+        }
+    )
+    await broker.start()
+    return broker

@@ -1,0 +1,39 @@
+"""Turns the stored windows of one slot into one reading for each source."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from entrofuse_gateway.fusion import Reading, Source, merge_readings
+from entrofuse_gateway.store import StoredWindow
+
+
+class SlotReadings(NamedTuple):
+    readings: dict[Source, Reading]
+    labels: dict[str, str]  # by node
+
+
+def slot_readings(windows: Iterable[StoredWindow]) -> SlotReadings:
+    """The parts of a restarted node's window are merged. Of two nodes with one id, the same one always counts."""
+    readings: dict[Source, Reading] = {}
+    labels: dict[str, str] = {}
+    whole_from: dict[str, str] = {}
+    for node, boot, window in sorted(windows, key=lambda stored: (stored.window.partial, stored.boot)):
+        if whole_from.get(node, boot) != boot:
+            continue
+        if not window.partial:
+            whole_from[node] = boot
+        if window.label is not None:
+            labels.setdefault(node, str(window.label))
+        for sensor, channels in window.sensors.items():
+            for channel, reading in channels.items():
+                source = Source(node, sensor, channel)
+                readings[source] = merge_readings(readings[source], reading) if source in readings else reading
+    return SlotReadings(readings, labels)
+
+
+def source_names(sources: Iterable[Source]) -> dict[Source, str]:
+    """A source is named by its node, and also by its sensor where the node has several for the channel."""
+    sources = list(sources)
+    suppliers = Counter((source.node, source.channel) for source in sources)
+    return {s: s.node if suppliers[s.node, s.channel] == 1 else f"{s.node}/{s.sensor}" for s in sources}

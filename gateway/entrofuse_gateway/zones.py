@@ -1,0 +1,94 @@
+"""Works through the zones' slots: those whose turn has come first, then history."""
+
+import logging
+import math
+from collections.abc import Iterable, Iterator
+
+from entrofuse_gateway.fleet import Fleet
+from entrofuse_gateway.intake import Reported
+from entrofuse_gateway.lineup import grace
+from entrofuse_gateway.settings import GatewaySettings
+from entrofuse_gateway.store import Store
+from entrofuse_gateway.zone import Zone
+from entrofuse_models.inference import Model
+from entrofuse_wire.reports import FusedReport, HealthChange
+
+log = logging.getLogger(__name__)
+
+HISTORY_STEP = 50  # slots fused at a time, so that live work never waits long
+SAVE_PERIOD = 30.0  # at most this much learning is lost in a crash
+
+
+class Zones:
+    """Every method writes to the store, inside the caller's transaction."""
+
+    def __init__(self, settings: GatewaySettings, store: Store, fleet: Fleet, model: Model | None) -> None:
+        self.model = model
+        self._seconds = settings.window.total_seconds()
+        self._standard = settings.aqi
+        self._store = store
+        self._fleet = fleet
+        self._zones: dict[str, Zone] = {}
+        self._waiting: dict[str, Zone] = {}
+        self._save_due: dict[str, float] = {}  # by the store's age
+
+    @property
+    def wakes_at(self) -> float:
+        return min((zone.lineup.wakes_at for zone in self._waiting.values()), default=math.inf)
+
+    def line_up(self, reports: Iterable[Reported], now: float) -> None:
+        for report in reports:
+            if not report.early:
+                zone = self._waiting[report.zone] = self._zone(report.zone)
+                zone.lineup.report(report.node, report.slot, report.partial, now)
+
+    def reconsider(self, now: float) -> None:
+        """Look again at waiting slots, since a node that they wait for may have gone."""
+        for zone in self._waiting.values():
+            zone.lineup.wakes_at = now
+
+    def fuse_ready(self, now: float) -> Iterator[tuple[str, FusedReport] | HealthChange]:
+        """Yields what is to be published: changes of health, and live reports with their zone."""
+        for zone in [zone for zone in self._waiting.values() if zone.lineup.wakes_at <= now]:
+            for slot, live in zone.lineup.take(self._fleet.members(zone.name), now):
+                report, changes = zone.step(slot, self._store.windows_to_fuse(zone.name, slot), self.model)
+                yield from changes
+                if report and live:
+                    yield zone.name, report
+                self._store.set_fused(zone.name, slot, report)
+                self._changed(zone, 0 if changes else SAVE_PERIOD)
+            if not zone.lineup.waiting:
+                del self._waiting[zone.name]
+
+    def fuse_history(self, now: float) -> bool:
+        """True if there may be more to do."""
+        due = self._store.due_slots(HISTORY_STEP)
+        for name, slot in due:
+            zone = self._zone(name)
+            if slot in zone.lineup.waiting or slot > now:
+                self._store.mark_unfused([(name, slot)], min(max(slot - now, grace(self._seconds)), 600))
+                continue
+            self._store.set_fused(name, slot, None)
+            try:
+                report = zone.revisit(slot, self._store.windows_to_fuse(name, slot), self.model)
+            except ValueError as error:
+                log.error("zone %s: a slot of the past cannot be fused: %s", name, error)
+                continue
+            self._store.set_fused(name, slot, report)
+            self._changed(zone, SAVE_PERIOD)
+        return len(due) == HISTORY_STEP
+
+    def save(self, everything: bool = False) -> None:
+        age = math.inf if everything else self._store.age
+        for name in [name for name, due in self._save_due.items() if due <= age]:
+            self._store.save("zone", name, self._zones[name].dump())
+            del self._save_due[name]
+
+    def _changed(self, zone: Zone, wait: float) -> None:
+        self._save_due[zone.name] = min(self._save_due.get(zone.name, math.inf), self._store.age + wait)
+
+    def _zone(self, name: str) -> Zone:
+        if name not in self._zones:
+            saved = self._store.load("zone", name)
+            self._zones[name] = Zone(name, self._seconds, self._standard, self._store.newest_fused(name), saved)
+        return self._zones[name]
