@@ -7,7 +7,7 @@ import re
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import msgspec
 from msgspec import Meta
@@ -38,7 +38,6 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     sensor: str | None = None  # None: the first sensor that supplies the channel
     unit: str | None = None  # None: training did not know it, and any matches
     column: str | None = None  # its header in the training file, by which `predict` finds it again
-    column_unit: str | None = None  # the unit that this column was declared to have, where its header gave none
     optional: bool = False  # training met empty cells here, and the graph takes NaN for them
 
     @classmethod
@@ -76,6 +75,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     entropy: EntropySettings = EntropySettings()
     target: str | None = None  # the channel that a calibration corrects
     target_unit: str | None = None
+    read_options: dict[str, Any] = {}  # what the user said about the training files, for `predict` on files like them
     ir_version: int = IR_VERSION
     opsets: dict[str, int] = msgspec.field(default_factory=OPSETS.copy)
     operators: tuple[str, ...] = ()

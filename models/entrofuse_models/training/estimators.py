@@ -1,0 +1,126 @@
+"""The search and the whole method as scikit-learn estimators."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+
+from entrofuse_models.training.arrays import Mask
+from entrofuse_models.training.effort import Effort, steady_fitting
+from entrofuse_models.training.selection import STEPS, WOLVES, select_features
+from entrofuse_models.training.tuning import Plan, find_recipe
+from entrofuse_models.training.validation import Rows
+
+
+class _Search(BaseEstimator):  # type: ignore[misc]
+    def __init__(
+        self,
+        *,
+        wolves: int = WOLVES,
+        steps: int = STEPS,
+        shuffle: bool = True,
+        budget: float | None = None,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.wolves = wolves
+        self.steps = steps
+        self.shuffle = shuffle
+        self.budget = budget
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.required = True
+        return tags
+
+    def _begin(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> tuple[Rows, int, Effort]:
+        check_scalar(self.wolves, "wolves", (int, np.integer), min_val=3)
+        check_scalar(self.steps, "steps", (int, np.integer), min_val=0)
+        values, labels = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
+        check_classification_targets(labels)
+        check_consistent_length(labels, groups)
+        self.classes_, classes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("y has one class; there must be at least two to tell apart")
+        rows = Rows(values, classes, None if groups is None else np.unique(groups, return_inverse=True)[1])
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        if self.shuffle:
+            rows = rows.take(np.random.default_rng(seed).permutation(len(classes)))
+        return rows, seed, Effort(self.n_jobs, math.inf if self.budget is None else self.budget)
+
+    def _finish(self, features: tuple[int, ...], history: list[float], effort: Effort) -> Self:
+        self.support_: Mask = np.isin(np.arange(self.n_features_in_), features)
+        self.history_ = np.array(history)
+        self.cut_short_ = bool(effort.cut_short)
+        return self
+
+
+class GreyWolfSelector(SelectorMixin, _Search):  # type: ignore[misc]
+    """Choose features for a classifier by the fitness-weighted grey wolf search.
+
+    A set's fitness is an RBF SVM's cross-validated macro F1, less a little for each feature. NaN is an empty cell.
+
+    Parameters
+    ----------
+    wolves, steps : the size of the pack, and how often it moves.
+    shuffle : pass False for rows in time order, so that folds are runs of rows and hold no near copies of each other.
+    budget : seconds after which to stop early. A search that is cut short is no longer fixed by its seed.
+    n_jobs : threads, as in joblib. The result does not depend on it.
+    random_state : seeds the search.
+
+    Attributes
+    ----------
+    support_ : which features are kept.
+    history_ : the best fitness at the start and after each step.
+    cut_short_ : whether the budget ran out.
+
+    >>> X = np.random.default_rng(0).normal(size=(200, 6))
+    >>> GreyWolfSelector().fit(X, X[:, 1] > X[:, 4]).get_support(indices=True).tolist()
+    [1, 4]
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Rows of one group always share a fold."""
+        rows, seed, effort = self._begin(X, y, groups)
+        with steady_fitting():
+            selection = select_features(rows, self.wolves, self.steps, 0.5, seed, effort)
+        return self._finish(selection.recipe.features, selection.history, effort)
+
+    def _get_support_mask(self) -> Mask:
+        check_is_fitted(self)
+        return self.support_
+
+
+class SDFMCSVM(ClassifierMixin, _Search):  # type: ignore[misc]
+    """SMOTE, grey wolf feature selection and a tuned RBF SVM: what `entrofuse train` fits.
+
+    It takes the parameters of `GreyWolfSelector` and has its attributes, and also `best_params_` (what tuning chose)
+    and `pipeline_` (the fitted scaler and SVM, which take the kept features). It gives labels, and no probabilities.
+
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> SDFMCSVM().fit(X, np.where(X[:, 0] > 1, "high", "low")).predict([[2, 0, 0], [0, 0, 0]]).tolist()
+    ['high', 'low']
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Rows of one group always share a fold."""
+        rows, seed, effort = self._begin(X, y, groups)
+        with steady_fitting():
+            outcome = find_recipe(rows, Plan(wolves=self.wolves, steps=self.steps, seed=seed), effort)
+            self.pipeline_ = outcome.recipe.fit(*rows, seed)
+        self.best_params_ = outcome.recipe.settings()
+        return self._finish(outcome.recipe.features, outcome.history, effort)
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        check_is_fitted(self)
+        values = validate_data(self, X, dtype=np.float32, ensure_all_finite="allow-nan", reset=False)
+        labels: NDArray[Any] = self.classes_[self.pipeline_.predict(values[:, self.support_])]
+        return labels

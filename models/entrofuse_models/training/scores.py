@@ -1,0 +1,49 @@
+"""Scores, all read off a confusion matrix whose rows are true classes."""
+
+from typing import Any
+
+import numpy as np
+
+from entrofuse_models.training.arrays import Floats, Ints
+
+TRUSTED_ROWS = 20
+
+
+def confusion(truth: Ints, answers: Ints, classes: int, weights: Floats | None = None) -> Floats:
+    return np.bincount(truth * classes + answers, weights, classes**2).reshape(classes, classes).astype(float)
+
+
+def f1_by_class(matrix: Floats) -> Floats:
+    return _ratio(2 * matrix.diagonal(), matrix.sum(axis=0) + matrix.sum(axis=1))
+
+
+def validation_f1(matrix: Floats) -> float:
+    """Macro F1 in which a class of very few rows counts for less, or luck on one row would steer the whole search."""
+    return float(np.average(f1_by_class(matrix), weights=np.minimum(matrix.sum(axis=1), TRUSTED_ROWS)))
+
+
+def describe(matrix: Floats, labels: tuple[str, ...]) -> dict[str, Any]:
+    """Scores overall and by class. Like scikit-learn's, macro means cover the classes that are true or predicted."""
+    hits, true, predicted, total = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0), matrix.sum()
+    rejections = total - true - predicted + hits
+    seen = true + predicted > 0
+    by_class = {
+        "accuracy": (hits + rejections) / total,
+        "precision": _ratio(hits, predicted),
+        "recall": _ratio(hits, true),
+        "f1": f1_by_class(matrix),
+        "specificity": np.where(true < total, _ratio(rejections, total - true), 1),
+    }
+    return {
+        **{name: float(values[seen].mean()) for name, values in by_class.items()},
+        "accuracy": float(hits.sum() / total),
+        "by_class": {
+            label: {"rows": int(true[i])} | {name: float(v[i]) if seen[i] else None for name, v in by_class.items()}
+            for i, label in enumerate(labels)
+        },
+    }
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    ratio: Floats = np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
+    return ratio

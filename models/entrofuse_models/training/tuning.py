@@ -1,0 +1,216 @@
+"""From rows to a recipe: features first, then the model's settings on ever larger samples, then its size."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from entrofuse_models.training.arrays import Floats
+from entrofuse_models.training.effort import Effort
+from entrofuse_models.training.recipe import Recipe
+from entrofuse_models.training.scaling import SCALINGS
+from entrofuse_models.training.scores import validation_f1
+from entrofuse_models.training.selection import STEPS, WOLVES, Selection, feature_cost, select_features
+from entrofuse_models.training.shrinking import Shrinking, choose_size
+from entrofuse_models.training.validation import Rows, SampledValidation, full_matrices
+
+Number = TypeVar("Number", int, float)
+Validate = Callable[[list[Recipe]], list[Floats]]
+
+MODELS = ("svm", "forest", "boosting", "stack")
+C_VALUES = tuple(10.0**power for power in range(-1, 7))
+SHARPNESSES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+SAMPLE_ROWS = 1_500
+LARGE_ROWS = 4_000  # from here on the sample is too small a part of the data to have the last word
+MAX_CLIMBS = 6
+MAX_SINGLE_CHANGES = 8  # features that a climb tries to add, and to drop, one at a time
+LEAST_GAIN = 0.005  # of the error; less is luck
+C_COST = 0.01  # of the error, for each tenfold C beyond what the overlap of the classes calls for
+WORTH_A_LARGER_MODEL = 0.002
+STAGE = "tuning"
+SHARE_OF_BUDGET = 0.8
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: str = "svm"  # one of MODELS, or "auto"
+    wolves: int = WOLVES
+    steps: int = STEPS
+    select: bool = True
+    smote: bool = True
+    shrink: bool = True
+    scalings: tuple[str, ...] = SCALINGS
+    seed: int = 0
+
+
+class Outcome(NamedTuple):
+    recipe: Recipe
+    history: list[float]  # the wolves' best fitness at each step
+    compared: dict[str, float]  # validation F1 of each model that `auto` tried
+    shrinking: Shrinking | None
+
+
+def find_recipe(rows: Rows, plan: Plan, effort: Effort) -> Outcome:
+    everything = tuple(range(rows.X.shape[1]))
+    balance = 0.5 if plan.smote else 0.0
+    if plan.select and len(everything) > 1:
+        selection = select_features(rows, plan.wolves, plan.steps, balance, plan.seed, effort)
+    else:
+        selection = Selection(Recipe(everything, balance=balance), [everything], (), [])
+    tuner = _Tuner(rows, plan, selection, effort)
+    tuned: dict[str, Recipe] = {}
+    for model in {"auto": MODELS, "stack": MODELS[1:]}.get(plan.model, (plan.model,)):
+        if plan.model == "auto" and tuned and not effort.allows(STAGE, SHARE_OF_BUDGET):
+            break
+        tuned[model] = tuner.tune(model, tuned)
+    compared = tuner.compare(list(tuned.values())) if plan.model == "auto" and len(tuned) > 1 else {}
+    if plan.model == "auto":
+        good_enough = max(compared.values(), default=0) - WORTH_A_LARGER_MODEL
+        recipe = next(recipe for model, recipe in tuned.items() if compared.get(model, 0) >= good_enough)
+    else:
+        recipe = tuned[plan.model]
+    shrinking = None
+    if plan.shrink and recipe.model == "svm":
+        shrinking = choose_size(recipe, rows, tuner.folds[-1], plan.seed, effort)
+        recipe = replace(recipe, centres=shrinking.centres if shrinking else None)
+    return Outcome(recipe, selection.history, compared, shrinking)
+
+
+class _Tuner:
+    def __init__(self, rows: Rows, plan: Plan, selection: Selection, effort: Effort) -> None:
+        self._rows, self._seed, self._selection, self._effort = rows, plan.seed, selection, effort
+        self._balances = (0.5, 1.0) if plan.smote else (0.0,)
+        self._scalings = plan.scalings
+        self._large = len(rows.y) > LARGE_ROWS
+        self._feature_cost = feature_cost(rows.X.shape[1])
+        self.folds = rows.held_out(4, plan.seed)
+        self._sampled = SampledValidation(rows, 4, SAMPLE_ROWS, 2 * SAMPLE_ROWS, plan.seed, effort)
+        self._known: dict[Recipe, Floats] = {}
+        self._rounds = 0
+        self._least_error = 1.0
+
+    def tune(self, model: str, tuned: dict[str, Recipe]) -> Recipe:
+        start = replace(self._selection.recipe, model=model)
+        if model == "stack":
+            features = tuple(sorted({*tuned["forest"].features, *tuned["boosting"].features}))
+            return replace(tuned["forest"], model=model, features=features, leaves=tuned["boosting"].leaves)
+        if model != "svm":
+            return self._climb(replace(start, scaling="soft-log"), self._tree_moves, self._full, 3)
+        # Features and settings depend on each other, so each set is tuned before the sets are compared.
+        sets = dict.fromkeys([start, *self._wider(start)])
+        rivals = [self._climb(self._scan(s), self._svm_moves, self._sampled.matrices, MAX_CLIMBS) for s in sets]
+        recipe = self._best(rivals, self._sampled.matrices)
+        recipe = self._climb(recipe, self._feature_moves, self._sampled.matrices, MAX_CLIMBS)
+        if self._large and self._next_round():
+            recipe = self._climb(self._best([recipe, *rivals], self._full), self._large_svm_moves, self._full, 2)
+        return recipe
+
+    def compare(self, recipes: list[Recipe]) -> dict[str, float]:
+        self._effort.on_progress("comparing models", 0)
+        matrices = full_matrices(recipes, self._rows, self.folds, self._seed, self._effort)
+        return {recipe.model: validation_f1(matrix) for recipe, matrix in zip(recipes, matrices, strict=True)}
+
+    def _scan(self, start: Recipe) -> Recipe:
+        """Raise C under each scaling and γ, for as long as that helps."""
+        lines = [replace(start, scaling=scaling, sharpness=s) for scaling in self._scalings for s in (0.1, 1.0)]
+        merits = {start: -math.inf}
+        previous = dict.fromkeys(lines, -math.inf)
+        for C in C_VALUES[2:]:
+            if not previous or not self._next_round():
+                break
+            recipes = [replace(line, C=C) for line in previous]
+            found = dict(zip(previous, self._merits(recipes, self._sampled.matrices), strict=True))
+            merits |= dict(zip(recipes, found.values(), strict=True))
+            previous = {line: m for line, m in found.items() if m > previous[line] and self._affords(10 * C)}
+        return max(merits, key=merits.__getitem__)
+
+    def _affords(self, C: float) -> bool:
+        """Where classes overlap, a large C takes minutes to fit and gains nothing. Where they do not, it gains most."""
+        return C * self._least_error**2 <= 60
+
+    def _best(self, recipes: list[Recipe], validate: Validate) -> Recipe:
+        return recipes[int(np.argmax(self._merits(recipes, validate)))]
+
+    def _climb(
+        self, recipe: Recipe, moves: Callable[[Recipe], list[Recipe]], validate: Validate, rounds: int
+    ) -> Recipe:
+        for _ in range(rounds):
+            if not self._next_round():
+                break
+            candidates = [recipe, *(move for move in moves(recipe) if move.C <= recipe.C or self._affords(move.C))]
+            merits = self._merits(candidates, validate)
+            if max(merits) - merits[0] <= LEAST_GAIN * (1 - merits[0]):
+                break
+            recipe = candidates[int(np.argmax(merits))]
+        return recipe
+
+    def _next_round(self) -> bool:
+        self._rounds += 1
+        self._effort.on_progress(STAGE, self._rounds / (self._rounds + 10))  # how many rounds will help is not known
+        return self._effort.allows(STAGE, SHARE_OF_BUDGET)
+
+    def _merits(self, recipes: list[Recipe], validate: Validate) -> list[float]:
+        """Accuracy steadies macro F1, which jumps with each row of a small class. Ties go to ordinary settings."""
+        merits = []
+        for recipe, matrix in zip(recipes, validate(recipes), strict=True):
+            misses = 1 - matrix.trace() / matrix.sum()
+            if validate != self._full:
+                self._least_error = min(self._least_error, misses)
+            error = (misses + 1 - validation_f1(matrix)) / 2
+            oddness = abs(math.log(recipe.C / Recipe.C)) + abs(math.log(recipe.sharpness / Recipe.sharpness))
+            costs = self._feature_cost / 4 * len(recipe.features) + 1e-6 * oddness
+            merits.append(1 - error * (1 + C_COST * math.log10(max(1, recipe.C * misses))) - costs)
+        return merits
+
+    def _full(self, recipes: list[Recipe]) -> list[Floats]:
+        new = [recipe for recipe in dict.fromkeys(recipes) if recipe not in self._known]
+        # Many errors make fits slow, and also make one fold enough to tell recipes apart.
+        folds = self.folds[-1:] if self._large and self._least_error > 0.02 else self.folds
+        self._known |= zip(new, full_matrices(new, self._rows, folds, self._seed, self._effort), strict=True)
+        return [self._known[recipe] for recipe in recipes]
+
+    def _svm_moves(self, recipe: Recipe) -> list[Recipe]:
+        return [
+            *(
+                replace(recipe, C=C, sharpness=sharpness)
+                for C in _around(recipe.C, C_VALUES)
+                for sharpness in _around(recipe.sharpness, SHARPNESSES)
+            ),
+            *(replace(recipe, scaling=scaling) for scaling in self._scalings),
+            *(replace(recipe, balance=balance) for balance in self._balances),
+        ]
+
+    def _feature_moves(self, recipe: Recipe) -> list[Recipe]:
+        kept, ranking = recipe.features, self._selection.ranking
+        adding = [f for f in ranking if f not in kept][:MAX_SINGLE_CHANGES]
+        dropping = [f for f in reversed(ranking) if f in kept and len(kept) > 1][:MAX_SINGLE_CHANGES]
+        sets = [*self._selection.leaders, *(tuple(sorted({*kept} ^ {f})) for f in adding + dropping)]
+        return [replace(recipe, features=features) for features in sets]
+
+    def _large_svm_moves(self, recipe: Recipe) -> list[Recipe]:
+        """More rows can bear a sharper kernel than the sample could."""
+        sharper = replace(recipe, sharpness=_around(recipe.sharpness, SHARPNESSES)[-1])
+        return [sharper, *(replace(recipe, C=C) for C in _around(recipe.C, C_VALUES))]
+
+    def _tree_moves(self, recipe: Recipe) -> list[Recipe]:
+        if recipe.model == "forest":
+            shapes = [replace(recipe, randomised=not recipe.randomised)]
+        else:
+            shapes = [replace(recipe, leaves=leaves) for leaves in _around(recipe.leaves, (6, 16, 40))]
+        return [*shapes, *(replace(recipe, balance=balance) for balance in self._balances), *self._wider(recipe)]
+
+    def _wider(self, recipe: Recipe) -> list[Recipe]:
+        """The recipe with the most important features put back, in case the wolves' small sample hid their worth."""
+        kept = recipe.features
+        others = [feature for feature in self._selection.ranking if feature not in kept]
+        return [
+            replace(recipe, features=tuple(sorted([*kept, *others[:n]])))
+            for n in (1 + len(kept) // 3, 2 * len(kept) + 2)
+        ]
+
+
+def _around(value: Number, grid: tuple[Number, ...]) -> tuple[Number, ...]:
+    at = grid.index(value)
+    return grid[max(at - 1, 0) : at + 2]
