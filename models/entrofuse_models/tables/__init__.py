@@ -1,6 +1,7 @@
 """The one reader of users' CSV, TSV and spreadsheet files, and the writer of results."""
 
 from entrofuse_models.tables.options import ReadOptions
+from entrofuse_models.tables.pollutants import table_aqi
 from entrofuse_models.tables.table import Column, Recording, Table, read_recording, read_table
 from entrofuse_models.tables.windowing import Windows, read_windows, summarize
 from entrofuse_models.tables.writing import write_csv
@@ -15,5 +16,6 @@ __all__ = [
     "read_table",
     "read_windows",
     "summarize",
+    "table_aqi",
     "write_csv",
 ]

@@ -90,7 +90,7 @@ def _first_data_row(rows: list[list[str]]) -> int:
     wordy = {at: sum(_is_text(cell) for column, cell in enumerate(rows[at]) if column in columns) for at in filled}
     header_seen = False
     for place, at in enumerate(filled):
-        is_data = 2 * wordy[at] < len(columns) and any(is_value(c) for n, c in enumerate(rows[at]) if n in columns)
+        is_data = wordy[at] < sum(is_value(cell) for column, cell in enumerate(rows[at]) if column in columns)
         # Above the header, "Latitude,12.9" can pass for data.
         header_below = not header_seen and any(wordy[below] == len(columns) for below in filled[place + 1 : place + 30])
         if is_data and not header_below:
