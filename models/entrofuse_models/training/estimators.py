@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from entrofuse_models.training.arrays import Mask
 from entrofuse_models.training.effort import Effort, steady_fitting
-from entrofuse_models.training.selection import STEPS, WOLVES, select_features
-from entrofuse_models.training.tuning import Plan, find_recipe
+from entrofuse_models.training.plan import STEPS, WOLVES, Plan
+from entrofuse_models.training.selection import select_features
+from entrofuse_models.training.tuning import find_recipe
 from entrofuse_models.training.validation import Rows
 
 

@@ -52,4 +52,4 @@ def with_test_vectors(manifest: Manifest, graph: bytes, rows: NDArray[Any], expe
 
 def spread(items: NDArray[Any], count: int) -> NDArray[Any]:
     """At most `count` items, evenly spaced."""
-    return items.take(np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int))
+    return items.take(np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int), axis=0)

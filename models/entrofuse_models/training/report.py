@@ -11,7 +11,7 @@ from entrofuse_models.bundle import Manifest, write_bundle
 from entrofuse_models.files import refuse_overwriting, replacing
 
 REPORT_FORMAT = 1
-_TEMPLATES = Path(__file__).with_name("templates")
+TEMPLATES = Path(__file__).with_name("templates")
 
 
 def report_paths(bundle: Path) -> tuple[Path, Path]:
@@ -31,7 +31,7 @@ def check_outputs(bundle: Path, *inputs: Path) -> None:
 
 def render_page(template: Path, **values: Any) -> str:
     """Fill a template that extends "page.html", with its blocks `title`, `subtitle`, `body` and `style`."""
-    loader = jinja2.FileSystemLoader([template.parent, _TEMPLATES])
+    loader = jinja2.FileSystemLoader([template.parent, TEMPLATES])
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

@@ -10,7 +10,6 @@ from sklearn.tree import DecisionTreeClassifier
 from entrofuse_models.training.arrays import Floats, Ints
 from entrofuse_models.windows import STATISTICS, summarise
 
-SCALINGS = ("standard", "log", "soft-log", "range", "steps")
 # The logarithm is asinh(x / knee), which is defined at and below zero. The knee is this share of a typical size.
 _KNEES = {"log": 0.05, "soft-log": 1.0, "steps": 1.0}
 MAX_STEPS = 31
@@ -18,7 +17,7 @@ SLOPE_BETWEEN_STEPS = 0.3
 
 
 class Steps(NamedTuple):
-    """Jumps in a feature's scale where classes change. A smooth kernel blurs a threshold unless there is a gap at it."""
+    """Jumps in a feature's scale where classes change. A smooth kernel blurs a threshold that has no gap at it."""
 
     features: Ints
     thresholds: Floats

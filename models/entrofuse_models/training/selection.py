@@ -14,8 +14,6 @@ from entrofuse_models.training.scores import validation_f1
 from entrofuse_models.training.validation import Rows, SampledValidation, sample_evenly
 from entrofuse_models.training.wolves import hunt, starting_pack
 
-WOLVES = 12
-STEPS = 25
 STAGE = "feature search"
 SHARE_OF_BUDGET = 0.4
 RANKING_ROWS = 4_000

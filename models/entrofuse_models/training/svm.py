@@ -22,7 +22,7 @@ _BLOCK_CELLS = 500_000
 
 
 class Machine(NamedTuple):
-    """One-against-one decisions, Σ weight · exp(−γ |x − centre|²) + intercept. Positive favours a pair's first class."""
+    """One-against-one decisions, Σ weight · exp(−γ |x − centre|²) + intercept. Positive favours a pair's first."""
 
     classes: Ints
     gamma: float
@@ -88,6 +88,9 @@ def fit_on_kernel(gram: Floats, X: Floats, y: Ints, C: float, gamma: float) -> M
 class BalancedSvm(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """SMOTE, then an RBF SVM, in a time that stays bounded however many rows there are."""
 
+    machine_: Machine
+    svc_: SVC | None  # None once centres have replaced its support vectors
+
     def __init__(
         self, C: float = 1.0, gamma: float = 1.0, balance: float = 1.0, centres: int | None = None, seed: int = 0
     ) -> None:
@@ -120,7 +123,7 @@ class BalancedSvm(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         svc = SVC(
             C=self.C, gamma=self.gamma, cache_size=400, max_iter=ITERATIONS_A_ROW * max(len(y), 5000), random_state=0
         )
-        self.svc_: SVC | None = svc.fit(X, y)
+        self.svc_ = svc.fit(X, y)
         self.machine_ = Machine.of(svc, X, self.gamma)
 
     def _grow(self, X: Floats, y: Ints, limit: int) -> None:

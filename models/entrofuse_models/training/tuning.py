@@ -2,24 +2,23 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from entrofuse_models.training.arrays import Floats
 from entrofuse_models.training.effort import Effort
+from entrofuse_models.training.plan import MODELS, Plan
 from entrofuse_models.training.recipe import Recipe
-from entrofuse_models.training.scaling import SCALINGS
 from entrofuse_models.training.scores import validation_f1
-from entrofuse_models.training.selection import STEPS, WOLVES, Selection, feature_cost, select_features
+from entrofuse_models.training.selection import Selection, feature_cost, select_features
 from entrofuse_models.training.shrinking import Shrinking, choose_size
 from entrofuse_models.training.validation import Rows, SampledValidation, full_matrices
 
 Number = TypeVar("Number", int, float)
 Validate = Callable[[list[Recipe]], list[Floats]]
 
-MODELS = ("svm", "forest", "boosting", "stack")
 C_VALUES = tuple(10.0**power for power in range(-1, 7))
 SHARPNESSES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 SAMPLE_ROWS = 1_500
@@ -31,18 +30,6 @@ C_COST = 0.01  # of the error, for each tenfold C beyond what the overlap of the
 WORTH_A_LARGER_MODEL = 0.002
 STAGE = "tuning"
 SHARE_OF_BUDGET = 0.8
-
-
-@dataclass(frozen=True)
-class Plan:
-    model: str = "svm"  # one of MODELS, or "auto"
-    wolves: int = WOLVES
-    steps: int = STEPS
-    select: bool = True
-    smote: bool = True
-    shrink: bool = True
-    scalings: tuple[str, ...] = SCALINGS
-    seed: int = 0
 
 
 class Outcome(NamedTuple):
@@ -72,7 +59,7 @@ def find_recipe(rows: Rows, plan: Plan, effort: Effort) -> Outcome:
     else:
         recipe = tuned[plan.model]
     shrinking = None
-    if plan.shrink and recipe.model == "svm":
+    if recipe.model == "svm":
         shrinking = choose_size(recipe, rows, tuner.folds[-1], plan.seed, effort)
         recipe = replace(recipe, centres=shrinking.centres if shrinking else None)
     return Outcome(recipe, selection.history, compared, shrinking)

@@ -23,7 +23,7 @@ class Leader(NamedTuple):
         return features_at(self.position)
 
 
-# Takes new feature sets and the fitness that a set must beat to lead. For one that cannot, any value up to that will do.
+# Takes new feature sets and the fitness that a set must beat to lead. For one that cannot, a bound will do.
 Judge = Callable[[list[tuple[int, ...]], float], list[float]]
 
 

@@ -1,0 +1,31 @@
+"""`entrofuse predict`: a bundle's answer for each row of a file."""
+
+from pathlib import Path
+
+import click
+
+from entrofuse.commands.options import INPUT_FILE, OUTPUT_FILE
+from entrofuse.commands.table_options import show_notes, table_options
+from entrofuse_models.bundle import read_bundle
+from entrofuse_models.files import refuse_overwriting
+from entrofuse_models.inference import Model
+from entrofuse_models.tables import ReadOptions, write_csv
+from entrofuse_models.training.prediction import predict_file
+
+
+@click.command()
+@click.argument("bundle", metavar="F.efm", type=INPUT_FILE)
+@click.argument("file", type=INPUT_FILE)
+@click.option("--out", required=True, type=OUTPUT_FILE, help="The CSV file to write.")
+@table_options
+def command(bundle: Path, file: Path, out: Path, read_options: ReadOptions) -> None:
+    """Write a classifier's label, or a calibration's value, for each row of FILE.
+
+    A model that was trained on windows gives each row the label of its window.
+    """
+    refuse_overwriting(out, bundle, file)
+    model = Model(read_bundle(bundle))
+    model.check()
+    prediction = predict_file(model, file, read_options)
+    write_csv(out, prediction.columns)
+    show_notes(prediction.notes)

@@ -1,0 +1,19 @@
+"""What a user asks of the search. It stands apart so that the command line can name it without loading scikit-learn."""
+
+from dataclasses import dataclass
+
+MODELS = ("svm", "forest", "boosting", "stack")  # the smallest first
+SCALINGS = ("standard", "log", "soft-log", "range", "steps")
+WOLVES = 12
+STEPS = 25
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: str = "svm"  # one of MODELS, or "auto"
+    wolves: int = WOLVES
+    steps: int = STEPS
+    select: bool = True
+    smote: bool = True
+    scalings: tuple[str, ...] = SCALINGS
+    seed: int = 0

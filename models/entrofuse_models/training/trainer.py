@@ -1,0 +1,150 @@
+"""The whole of training: set the test rows aside, find a recipe without them, score it, and refit it on all rows."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from entrofuse_models.bundle import Manifest
+from entrofuse_models.tables.notes import counted, listed
+from entrofuse_models.training import baselines
+from entrofuse_models.training.arrays import Ints, Mask
+from entrofuse_models.training.checking import Exported, export_checked
+from entrofuse_models.training.dataset import Dataset
+from entrofuse_models.training.effort import Effort, steady_fitting
+from entrofuse_models.training.plan import Plan
+from entrofuse_models.training.scores import TRUSTED_ROWS, confusion, describe
+from entrofuse_models.training.splits import Split, set_aside
+from entrofuse_models.training.tuning import Outcome, find_recipe
+from entrofuse_models.training.validation import Rows
+
+
+class Trained(NamedTuple):
+    manifest: Manifest
+    graph: bytes
+    facts: dict[str, Any]  # the report
+
+
+def train(data: Dataset, name: str, plan: Plan, effort: Effort, read_options: dict[str, Any]) -> Trained:
+    split = set_aside(data.y, data.time, data.groups, plan.seed)
+    if data.time is not None and np.ptp(data.time) > 0:
+        order = np.argsort(data.time, kind="stable")
+    else:
+        order = np.random.default_rng([plan.seed, 1]).permutation(len(data.y))
+    everything, is_test = Rows(data.X, data.y, data.groups).take(order), split.test[order]
+    training, test = everything.take(~is_test), everything.take(is_test)
+    with steady_fitting():
+        outcome = find_recipe(training, plan, effort)
+        kept = outcome.recipe.features
+        gaps = np.isnan(data.X).sum(axis=0)
+        manifest = Manifest(
+            kind="classifier",
+            name=name,
+            features=tuple(msgspec.structs.replace(data.features[at], optional=bool(gaps[at])) for at in kept),
+            labels=data.labels,
+            window_seconds=data.window_seconds,
+            read_options=read_options,
+        )
+        effort.on_progress("fitting", 0)
+        parts = (training, everything)
+        pipelines = effort.map(lambda rows: outcome.recipe.fit(*rows, plan.seed), parts)
+        effort.on_progress("fitting", 0.6)
+        scored, final = (export_checked(p, manifest, rows.X[:, kept]) for p, rows in zip(pipelines, parts, strict=True))
+        scores = _score(scored, training, test, kept, plan.seed, effort)
+        effort.on_progress("fitting", 1)
+    facts = {
+        "name": name,
+        "model": outcome.recipe.model,
+        "seed": plan.seed,
+        "window_seconds": data.window_seconds,
+        "labels": data.labels,
+        "split": _describe_split(data, split),
+        **scores,
+        "features": {
+            "kept": [feature.name for feature in manifest.features],
+            "dropped": [feature.name for at, feature in enumerate(data.features) if at not in kept],
+            "left_out": data.left_out,
+        },
+        "settings": outcome.recipe.settings(),
+        "search": _describe_search(outcome, plan, effort),
+        "bundle": final.facts,
+        "warnings": _warnings(data, split.test, scores, effort),
+        "notes": data.notes,
+    }
+    return Trained(final.manifest, final.graph, facts)
+
+
+def _score(
+    scored: Exported, training: Rows, test: Rows, kept: tuple[int, ...], seed: int, effort: Effort
+) -> dict[str, Any]:
+    """Score the test rows through ONNX, just as `predict` would answer them."""
+    labels = scored.manifest.labels
+    numbers = {label: at for at, label in enumerate(labels)} | {None: -1}
+    answers = np.array([numbers[label] for label in scored.model.predict(test.X[:, kept], allow_empty=True)])
+    answered = answers >= 0
+    if not answered.any():
+        raise ValueError(
+            "no test row has any of the chosen features; leave out the columns that end early with --features"
+        )
+
+    def matrix(answers: Ints) -> Any:
+        return confusion(test.y[answered], answers[answered], len(labels))
+
+    plain = baselines.baseline_answers(training.X, training.y, test.X, seed, effort)
+    return {
+        "test": describe(matrix(answers), labels) | {"rows_without_inputs": int(np.count_nonzero(~answered))},
+        "confusion": matrix(answers).astype(int).tolist(),
+        "baselines": {
+            name: {key: value for key, value in describe(matrix(given), labels).items() if key != "by_class"}
+            for name, given in plain.items()
+        },
+        "baseline_rows": min(len(training.y), baselines.MAX_ROWS),
+    }
+
+
+def _describe_split(data: Dataset, split: Split) -> dict[str, Any]:
+    def balance(part: Mask) -> dict[str, int]:
+        return dict(zip(data.labels, np.bincount(data.y[part], minlength=len(data.labels)).tolist(), strict=True))
+
+    return {
+        "method": split.method,
+        "training_rows": int(np.count_nonzero(~split.test)),
+        "test_rows": int(np.count_nonzero(split.test)),
+        "training_classes": balance(~split.test),
+        "test_classes": balance(split.test),
+    }
+
+
+def _describe_search(outcome: Outcome, plan: Plan, effort: Effort) -> dict[str, Any]:
+    return {
+        "wolves": plan.wolves,
+        "best_fitness": outcome.history,
+        "models_compared": outcome.compared,
+        "shrinking": outcome.shrinking._asdict() if outcome.shrinking else None,
+        "cut_short_by_budget": effort.cut_short,
+    }
+
+
+def _warnings(data: Dataset, test: Mask, scores: dict[str, Any], effort: Effort) -> list[str]:
+    """What a reader must know before trusting the score."""
+    warnings = []
+    if effort.cut_short:
+        warnings.append(
+            f"The time budget ran out during {' and '.join(effort.cut_short)}: a longer --budget may give a better "
+            "model, and this seed may give another one next time."
+        )
+    tested = dict(zip(data.labels, np.bincount(data.y[test], minlength=len(data.labels)), strict=True))
+    if untested := [label for label, rows in tested.items() if not rows]:
+        warnings.append(
+            f"No test row is labelled {listed(untested)}, so the score says nothing of how well that is found."
+        )
+    if few := [label for label, rows in tested.items() if 0 < rows < TRUSTED_ROWS]:
+        warnings.append(f"Under {TRUSTED_ROWS} test rows are labelled {listed(few)}, so those scores are rough.")
+    if rows := scores["test"]["rows_without_inputs"]:
+        warnings.append(f"Not scored: {counted(rows, 'test row')} with none of the kept features, which get no label.")
+    name, best = max(scores["baselines"].items(), key=lambda item: item[1]["f1"])
+    if best["f1"] > scores["test"]["f1"] + 0.01:
+        warnings.append(
+            f"{name} scores higher on the test rows (F1 {best['f1']:.3f}); --model auto compares more models."
+        )
+    return warnings
