@@ -6,9 +6,8 @@ import click
 
 from entrofuse.commands.options import INPUT_FILE, OUTPUT_FILE
 from entrofuse.commands.table_options import show_notes, table_options
-from entrofuse_models.bundle import read_bundle
 from entrofuse_models.files import refuse_overwriting
-from entrofuse_models.inference import Model
+from entrofuse_models.inference import load_model
 from entrofuse_models.tables import ReadOptions, write_csv
 from entrofuse_models.training.prediction import predict_file
 
@@ -24,8 +23,6 @@ def command(bundle: Path, file: Path, out: Path, read_options: ReadOptions) -> N
     A model that was trained on windows gives each row the label of its window.
     """
     refuse_overwriting(out, bundle, file)
-    model = Model(read_bundle(bundle))
-    model.check()
-    prediction = predict_file(model, file, read_options)
+    prediction = predict_file(load_model(bundle), file, read_options)
     write_csv(out, prediction.columns)
     show_notes(prediction.notes)

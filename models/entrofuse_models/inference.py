@@ -3,12 +3,13 @@
 import math
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from entrofuse_models.bundle import Bundle, Feature
+from entrofuse_models.bundle import Bundle, Feature, read_bundle
 
 FUSED = "fused"  # the sensor name under which a zone's fused channels stand in for every named sensor
 BATCH_ROWS = 256  # keeps the rows × support vectors matrix in the processor's cache
@@ -116,6 +117,20 @@ class Model:
         if not self._labels.issuperset(labels):
             raise ValueError(f"model {self.id} gives a label that its manifest does not list")
         return labels
+
+
+def load_model(path: Path, window_seconds: float | None = None) -> Model:
+    """Load a bundle from disk, checked against its test vectors and, if given, the window length it is to run on."""
+    bundle = read_bundle(path)
+    try:
+        if window_seconds is not None:
+            bundle.manifest.check_fits(window_seconds)
+        model = Model(bundle)
+        if bundle.manifest.test_vectors:
+            model.check()
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    return model
 
 
 def _find(feature: Feature, sensors: Mapping[str, Mapping[str, Reading]]) -> Reading | None:
