@@ -31,13 +31,14 @@ class HeaderFramer:
     def split(self, chunk: bytes) -> tuple[list[bytes], int]:
         buffer = self._buffer + chunk
         position, last_start, last_end = self._position, self._last_start, self._last_end
+        size = len(buffer)
         frames = []
         damaged = 0
-        while True:
+        while position < size:
             header = self._search(buffer, position)
-            start = header.start() if header else max(position, len(buffer) - self._partial_header)
+            start = header.start() if header else max(position, size - self._partial_header)
             if last_start < 0 or start == position:
-                if not header or (end := start + self._lengths[header[0]]) > len(buffer):
+                if not header or (end := start + self._lengths[header[0]]) > size:
                     position = start
                     break
                 if self._intact(frame := buffer[start:end]):
@@ -55,7 +56,8 @@ class HeaderFramer:
                 position = start + 1
         used = position if last_start < 0 else last_start
         self._buffer = buffer[used:]
-        self._position, self._last_start, self._last_end = position - used, min(last_start, 0), last_end - used
+        self._position, self._last_end = position - used, last_end - used
+        self._last_start = -1 if last_start < 0 else 0
         return frames, damaged
 
 

@@ -22,8 +22,9 @@ _RETRY_SECONDS = 0.5
 _NAME_CHECK_SECONDS = 1.25  # above a second, so that a sensor that talks once a second causes no extra wake-ups
 
 # Waking costs far more than parsing, so a busy port is left to fill for a moment, but never near the kernel's 4 KiB.
-_GATHER_SECONDS = 0.04
+_GATHER_SECONDS = 0.045
 _GATHER_BYTES = 2048
+_FULL_CHUNK_BYTES = 4000
 
 _HEALTHY_STATES = ("starting", "warming", "ok", "sleeping")
 
@@ -95,7 +96,8 @@ class SensorPort:
     def _serve(self, device: SerialDevice) -> None:
         """Read and write until the port should be reopened or closed."""
         session = self._session
-        now = last_read = next_read = last_name_check = time.monotonic()
+        pause = 0.0
+        now = last_read = last_name_check = time.monotonic()
         self._openings += 1
         if self._condition[0] not in ("silent", "garbled"):
             log.info("%s: opened %s, which is %s", self.settings.name, self.settings.port, self.settings.port.resolve())
@@ -118,17 +120,18 @@ class SensorPort:
                     return
                 last_name_check = now
 
+            if pause:
+                time.sleep(pause)
+                now, pause = time.monotonic(), 0
             ready = poller.poll(1000 * min(_NAME_CHECK_SECONDS, max(0, session.deadline() - now)))
             if self._stopping.is_set():
                 return
             now = time.monotonic()
             if not ready:
                 continue
-            if now < next_read:
-                time.sleep(next_read - now)
-                now = time.monotonic()
             chunk = device.read()
-            next_read = now + min(_GATHER_SECONDS, (now - last_read) * _GATHER_BYTES / len(chunk))
+            if (gap := now - last_read) < 2 * _GATHER_SECONDS and len(chunk) < _FULL_CHUNK_BYTES:
+                pause = min(_GATHER_SECONDS, gap * _GATHER_BYTES / len(chunk))
             last_read = last_name_check = now
             self._on_traffic(now, "received", chunk)
             for samples in session.receive(now, chunk):

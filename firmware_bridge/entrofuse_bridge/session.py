@@ -10,6 +10,7 @@ from entrofuse_bridge.settings import SensorSettings, SleeperSettings
 
 _MAX_WAITING_COMMANDS = 16
 _DEAD_REPLY_SECONDS = 0.7
+_BOOT_NOISE_SECONDS = 3.0
 
 # Reopening restarts many boards, so for a device of unknown pace the wait doubles until it fits.
 _FIRST_PATIENCE_SECONDS = 60.0
@@ -59,8 +60,11 @@ class Session:
             self._queue(driver.setup)
             self._warm_at = inf
         if driver.readings == readings:
+            if self.state == "starting" and driver.problem and now > self._last_reading + _BOOT_NOISE_SECONDS:
+                self.state, self.detail = "garbled", driver.problem
             return []
 
+        problem, driver.problem = driver.problem, ""
         self._last_reading = now
         if driver.streams and driver.poll_every:
             self._next_poll = now + driver.poll_every
@@ -69,7 +73,7 @@ class Session:
         if now < self._warm_at:
             self.state, self.detail = "warming", f"readings are withheld for the first {self._warmup:g} s"
             return []
-        self.state, self.detail = ("ok", "") if batches else ("fault", driver.problem)
+        self.state, self.detail = ("ok", "") if batches else ("fault", problem)
         self.samples += sum(len(batch.values) for batch in batches)
         return batches
 

@@ -1,10 +1,9 @@
 """Decides which channel each field of an unlabelled row is, from the config, a header line, or the rows themselves."""
 
 import logging
-from collections.abc import Sequence
 from math import nan
 
-from entrofuse_bridge.drivers.line_syntax import number
+from entrofuse_bridge.drivers.line_syntax import fields, is_spaced, number
 from entrofuse_bridge.samples import MAX_CHANNELS, PHYSICAL
 
 log = logging.getLogger(__name__)
@@ -18,7 +17,7 @@ Row = tuple[tuple[str, ...], list[float]]
 
 
 class Columns:
-    """`take` turns fields into rows. A row of the wrong width is refused, never padded or cut."""
+    """`take` turns lines into rows. A row of the wrong width is refused, never padded or cut."""
 
     def __init__(self, configured: tuple[str, ...]) -> None:
         self._configured = configured
@@ -29,16 +28,18 @@ class Columns:
     def reset(self) -> None:
         # Names outlive an opening, since a board that does not restart will not say them again.
         self.accepted = 0  # rows of the present width since the port was opened
-        self._headers: dict[int, tuple[str, ...]] = {}  # by width; a header counts once a row fits it
+        # By width and kind of separator. What looks like a header counts as one only once a row fits it.
+        self._headers: dict[tuple[int, bool], tuple[str, ...]] = {}
         self._rivals: list[list[float]] = []  # the latest run of rows of another width
         self._cut_width = 0
         self._ends_in_separator = True
 
-    def saw_cut_row(self, fields: Sequence[str]) -> None:
-        if len(fields) > 1 and all(number(field) is not None for field in fields):
-            self._cut_width = len(fields) - (not fields[-1])
+    def saw_cut_row(self, text: str) -> None:
+        cells = fields(text)
+        if len(cells) > 1 and all(number(cell) is not None for cell in cells):
+            self._cut_width = len(cells) - (not cells[-1])
 
-    def saw_header(self, names: tuple[str, ...]) -> None:
+    def saw_header(self, text: str, names: tuple[str, ...]) -> None:
         if self._configured:
             # A header may reorder the configured columns or add to them, but not rename them.
             spelling = {name.lower(): name for name in self._configured if name != SKIP}
@@ -47,26 +48,25 @@ class Columns:
                 return
         elif self._named and self.accepted and not set(names) & set(self.names):
             return  # a message in the midst of data
-        earlier = self._headers.get(len(names), ())
+        form = (len(names), is_spaced(text))
+        earlier = self._headers.get(form, ())
         if len(names) <= MAX_CHANNELS and (PHYSICAL.keys() & names or not PHYSICAL.keys() & earlier):
-            self._headers[len(names)] = names
+            self._headers[form] = names
+            self._rivals = []
 
-    def take(self, fields: list[str]) -> list[Row]:
-        """The rows that these fields settle: none, this one, or also some held back. ValueError if they are no data."""
-        ends_in_separator = not fields[-1]
-        if ends_in_separator and (self._ends_in_separator or len(fields) != len(self.names)):
-            fields = fields[:-1]
-        else:
-            ends_in_separator = False
-        width = len(fields)
-        names = self._headers.get(width) or (self.names if width == len(self.names) else None)
-        values = _numbers(fields, names)
-        if names is None:
-            rows = self._contest(values)
-        else:
-            if width in self._headers:
-                self.names, self._named = names, True
-            rows = [values]
+    def take(self, text: str) -> list[Row]:
+        """The rows that this line settles: none, itself, or also some held back. ValueError if it is no data."""
+        cells = fields(text)
+        # A last, empty cell is a missing value only from a board that does not end its other rows so.
+        ends_in_separator = not cells[-1] and (self._ends_in_separator or len(cells) != len(self.names))
+        if ends_in_separator:
+            cells.pop()
+        header = self._headers.get((len(cells), is_spaced(text)))
+        names = header or (self.names if len(cells) == len(self.names) else None)
+        values = _numbers(cells, names)
+        if header:
+            self.names, self._named = header, True
+        rows = [values] if names else self._contest(values, is_spaced(text))
         if rows:
             self._headers, self._rivals = {}, []
             self._ends_in_separator = ends_in_separator
@@ -76,7 +76,7 @@ class Columns:
             (channels, [value for name, value in zip(self.names, row, strict=True) if name != SKIP]) for row in rows
         ]
 
-    def _contest(self, values: list[float]) -> list[list[float]]:
+    def _contest(self, values: list[float], spaced: bool) -> list[list[float]]:
         """Learn a width that nobody stated: two rows must agree on it, and outnumber the rows of any earlier one."""
         width = len(values)
         if self._configured or (self._named and self.accepted) or self.accepted >= _ROWS_TO_SETTLE:
@@ -85,7 +85,7 @@ class Columns:
             self._rivals = []
         self._rivals.append(values)
         needed = 1 if width == self._cut_width else 2
-        if self.names or self._headers:
+        if self.names or any(header_is_spaced == spaced for _, header_is_spaced in self._headers):
             needed = max(_ROWS_TO_OVERRULE, self.accepted + 1)
         if len(self._rivals) < needed:
             if self.names:
@@ -98,12 +98,12 @@ class Columns:
         return rows
 
 
-def _numbers(fields: list[str], names: tuple[str, ...] | None) -> list[float]:
-    if not 0 < len(fields) <= MAX_CHANNELS:
+def _numbers(cells: list[str], names: tuple[str, ...] | None) -> list[float]:
+    if not 0 < len(cells) <= MAX_CHANNELS:
         raise ValueError(f"not 1 to {MAX_CHANNELS} fields")
     values = []
-    for place, field in enumerate(fields):
-        value = number(field)
+    for place, cell in enumerate(cells):
+        value = number(cell)
         if value is None and not (names and names[place].lower() in _MAY_HOLD_TEXT):
             raise ValueError(f"field {place + 1} is not a number")
         values.append(nan if value is None else value)

@@ -101,6 +101,11 @@ def fields(text: str) -> list[str]:
     return [part.strip().strip('"') for part in parts]
 
 
+def is_spaced(text: str) -> bool:
+    """Whether only spaces part this line's fields, as they part the words of a message."""
+    return not any(separator in text.rstrip(",;") for separator in ",;\t")
+
+
 def header_names(text: str) -> tuple[str, ...] | None:
     """The channels that this line names, or None if it does not look like a header."""
     labels = fields(text.lstrip("# ").rstrip(",;"))

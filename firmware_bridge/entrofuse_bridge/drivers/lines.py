@@ -1,8 +1,9 @@
 """Text from a microcontroller, a sample to a line: CSV, JSON or `key=value`."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Annotated
 
@@ -102,9 +103,9 @@ class Lines(Driver):
         except ValueError:
             return
         if names := line_syntax.header_names(text):
-            self._columns.saw_header(names)
+            self._columns.saw_header(text, names)
         else:
-            self._columns.saw_cut_row(line_syntax.fields(text))
+            self._columns.saw_cut_row(text)
 
     def _read_line(self, line: bytes) -> list[Row]:
         last_shape, self._last_shape, self._pattern = self._last_shape, (), None
@@ -114,13 +115,13 @@ class Lines(Driver):
                 return []
             pairs = line_syntax.named_values(text)
             if pairs is None and (names := line_syntax.header_names(text)):
-                self._columns.saw_header(names)
+                self._columns.saw_header(text, names)
                 return []
             if text.startswith("#"):
                 return []
             if self._checked and not checked:
                 raise ValueError("no checksum")
-            rows = self._columns.take(line_syntax.fields(text)) if pairs is None else [self._named_row(pairs)]
+            rows = self._columns.take(text) if pairs is None else [self._named_row(pairs)]
         except ValueError as error:
             self.rejected += 1
             self.problem = f"{error} in the line {line[:80]!r}"
@@ -174,7 +175,8 @@ class Lines(Driver):
         return any(known.startswith(start) for start in starts for known in self._keys_seen)
 
     def _batch(self, channels: tuple[str, ...], runs: list[_Run]) -> Samples:
-        values = np.array([float(value) for _, run in runs for value in run]).reshape(-1, len(channels))
+        numbers: Iterable[float | bytes] = chain.from_iterable(run for _, run in runs)
+        values = np.fromiter(map(float, numbers), np.float64).reshape(-1, len(channels))
         self.readings += len(values)
         low, high = _limits(channels)
         usable = (values >= low) & (values <= high)

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Sequence
 from datetime import timedelta
-from math import nan
+from math import ceil, nan
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
@@ -16,6 +16,8 @@ from entrofuse_bridge.settings import PolledSettings
 
 Unit = Annotated[int, Meta(ge=1, le=255, description="a Modbus address from 1 to 255")]
 Finite = Annotated[float, Meta(ge=ANY_NUMBER[0], le=ANY_NUMBER[1], description="a finite number, without quotes")]
+
+_LATEST_REPLY_SECONDS = 3
 
 FORMATS = {"uint16": ">H", "int16": ">h", "uint32": ">I", "int32": ">i", "float32": ">f"}
 FUNCTIONS = {"holding": rtu.READ_HOLDING, "input": rtu.READ_INPUT}
@@ -130,17 +132,19 @@ class Modbus(FrameDriver):
         ranges = {channel_name(register.channel): register.range for register in settings.register}
         super().__init__(settings, rtu.reply_framer(self._requests), ranges)
         self.poll_every = settings.poll_every.total_seconds()
+        # A reply does not say which block it answers. Going on too soon would take a late one for the next block's.
+        self._patience = ceil(_LATEST_REPLY_SECONDS / self.poll_every) if len(self._requests) > 1 else 0
+        self.silence = 15 + len(self._requests) * (self._patience + 1) * self.poll_every
         self._registers = settings.register
         self._unasked: list[bytes] = []  # in this round
         self._awaited: bytes | None = None
-        self._overdue = False
+        self._rounds_to_wait = 0
         self._unanswered: set[bytes] = set()
         self._values: dict[Register, float] = {}
 
     def poll(self) -> Sequence[bytes]:
-        if self._awaited and len(self._requests) > 1 and not self._overdue:
-            # A reply does not say what it answers. Wait another round, or a late one would be taken for the next.
-            self._overdue = True
+        if self._awaited and self._rounds_to_wait:
+            self._rounds_to_wait -= 1
             return []
         if self._awaited:
             self._unanswered.add(self._awaited)
@@ -149,7 +153,7 @@ class Modbus(FrameDriver):
 
     def sent(self, command: bytes) -> None:
         if command in self._reads:  # a capture may be replayed with another map
-            self._awaited, self._overdue = command, False
+            self._awaited, self._rounds_to_wait = command, self._patience
             self._unasked = self._requests[self._requests.index(command) + 1 :]
 
     def decode(self, frame: bytes) -> Sequence[float] | None:

@@ -1,4 +1,7 @@
-"""The little of Modbus RTU that reading registers takes."""
+"""The little of Modbus RTU that reading registers takes.
+
+pymodbus's client would own the port and add 9 MiB to a node, and its framer holds a reply back behind noise.
+"""
 
 import struct
 from collections.abc import Iterable

@@ -21,7 +21,7 @@ class Plantower(Device):
         hcho = steps(values, "hcho_ppb", 1 / HCHO_PPB_PER_UG_M3)
         version_and_error = 0x9700 | self.error
         rest = {
-            "pms3003": [0, 0, 0, 0],
+            "pms3003": [0, 0, 0],
             "pms5003t": [*counts[:4], *climate, version_and_error],
             "pms5003s": [*counts, hcho],
             "pms5003st": [*counts, hcho, *climate, 0, version_and_error],
