@@ -25,7 +25,7 @@ class Scale(NamedTuple):
 
 
 class Aqi(NamedTuple):
-    index: int
+    index: int  # type: ignore[assignment]  # hides tuple.index, which nobody needs here
     category: str
     pollutant: str  # the one that sets the index
     sub_indices: dict[str, int]
@@ -99,7 +99,7 @@ def sub_index(standard: Standard, pollutant: str, concentration: ArrayLike) -> F
     if standard == "india":
         tops, levels = np.array([0, *scale.tops]), np.array([0, *(c.top for c in CATEGORIES["india"][:-1])])
         beyond = np.maximum(values - tops[-1], 0) * (levels[-1] - levels[-2]) / (tops[-1] - tops[-2])
-        return np.round(np.interp(values, tops, levels) + beyond, _DIGITS)
+        return np.asarray(np.round(np.interp(values, tops, levels) + beyond, _DIGITS))
     return _us_ozone(values, values) if pollutant == "o3" else _us_index(scale, values)
 
 

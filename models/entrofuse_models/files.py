@@ -1,14 +1,10 @@
-"""Writing users' files safely: a failure leaves the old file, and text in a CSV cell stays text."""
+"""Writing a file so that a failure or a power cut leaves either the old one or the new one."""
 
 import errno
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-# Text that a spreadsheet would run, or that already looks guarded. A plain signed number is harmless.
-_FORMULA = re.compile(r"(?![+-]\d+(?:\.\d+)?\Z)'*\s*[=+\-@\t\r]")
 
 
 @contextmanager
@@ -39,15 +35,6 @@ def replacing(path: Path) -> Iterator[Path]:
 def refuse_overwriting(output: Path, *inputs: Path) -> None:
     if output.exists() and any(output.samefile(path) for path in inputs):
         raise ValueError(f"{output} is also an input; choose another name for the output")
-
-
-def guard_text(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would take for a formula."""
-    return f"'{text}" if _FORMULA.match(text) else text
-
-
-def unguard_text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
 
 
 def _sync(path: Path) -> None:

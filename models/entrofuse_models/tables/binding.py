@@ -66,8 +66,7 @@ def bind(measures: list[Measure], options: ReadOptions, notes: list[str]) -> lis
         if rivals and channel not in chosen.values():
             rivals.sort(key=lambda at: _preference(names[at], channel))
             chosen[rivals[0]] = channel
-            if rivals[1:]:
-                others = listed([names[at] for at in rivals[1:]])
+            if others := listed([names[at] for at in rivals[1:] if "raw" not in headers[at].words.split()]):
                 notes.append(f"{channel} is {quoted(names[rivals[0]])}, not {others}; --channel NAME={channel} chooses")
     channels = _unique_channels(names, headers, chosen)
     return [
@@ -79,8 +78,11 @@ def bind(measures: list[Measure], options: ReadOptions, notes: list[str]) -> lis
 def _headers(measures: list[Measure]) -> list[Header]:
     headers = [parse_header(measure.name) for measure in measures]
     has_humidity = any(header.quantity == "humidity" for header in headers)
+    has_pm100 = any(header.words.startswith("pm100") for header in headers)
     for at, (measure, header) in enumerate(zip(measures, headers, strict=True)):
-        if measure.unit:
+        if has_pm100 and header.words.split()[:1] == ["pm10"]:
+            headers[at] = header._replace(quantity="pm1")  # Adafruit's libraries leave out the point
+        elif measure.unit:
             headers[at] = header._replace(unit=parse_unit(measure.unit) or measure.unit)
         elif header.words in ("t", "at") and not header.unit and not has_humidity:
             headers[at] = header._replace(quantity=None)  # a lone T could be anything
@@ -135,6 +137,8 @@ def _unique_channels(names: list[str], headers: list[Header], chosen: dict[int, 
 
 def _binding(measure: Measure, header: Header, channel: str, is_bound: bool, notes: list[str]) -> Binding:
     quantity, name = header.quantity, quoted(measure.name)
+    if quantity and header.unit and header.unit not in conversions(quantity):
+        notes.append(f"{name} is a plain number, since {quoted(header.unit)} is no unit of {quantity}; see --unit")
     if not (is_bound and quantity):
         return Binding(channel, header.unit, quantity)
     own_unit = CHANNELS[quantity].unit

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from entrofuse_models.channels import CHANNELS, conversions
+from entrofuse_models.channels import conversions
 
 _PER_CUBIC_METRE = r"[ _]?(?:/|per)?[ _]?m\^?-?3"
 _UNITS = {
@@ -24,12 +24,12 @@ _UNIT_WORD = re.compile(
 )
 
 _QUANTITIES = {
-    "pm10": r"(?:rspm )?pm ?10(?: 0)?|rspm",
+    "pm10": r"(?:rspm )?pm ?10(?: ?0)?|rspm",
     "pm2_5": r"pm ?0?2(?: |p)?5|pm ?02",
     "pm1": r"pm ?0?1(?:[ p]0)?",
     "pm4": r"pm ?4(?:[ p]0)?",
     "temperature": r"temperatur[ea]?|temp|atmp|t|at",
-    "humidity": r"humidity|humid|hum|rh|rhum|relhum|relativehumidity",
+    "humidity": r"humidity|humid|hum|rh|rhum",
     "co2_ppm": r"r?co2|carbon dioxide",
     "co_ppm": r"co|carbon monoxide",
     "o3_ppb": r"o3|ozone",
@@ -38,11 +38,13 @@ _QUANTITIES = {
     "hcho_ppb": r"hcho|ch2o|formaldehyde",
 }
 # Words that leave the quantity what it is. Any other (dew point, CPU, index, slope) makes it something else.
-_BEFORE = r"(?:(?:air|ambient|indoor|outdoor|relative|rel|current|avg|mean|average|raw|corrected|calibrated) )*"
+_BEFORE = re.compile(r"(?:(?:air|ambient|indoor|outdoor|relative|rel|current|avg|mean|average|raw|corrected) ?)*")
 _AFTER = (
     r"(?: (?:raw|corrected|calibrated|compensated|avg|mean|average|conc|concentration|mass|value|level|ref|reference"
     r"|atm|env|alt|standard|cf ?1|[ab]|\d{5}|local conditions))*"
 )
+_ANY_QUANTITY = "|".join(f"(?P<{channel}>{spellings})" for channel, spellings in _QUANTITIES.items())
+_QUANTITY = re.compile(rf"(?:\b|(?<=air)|(?<=ambient)|(?<=relative)|(?<=rel))(?:{_ANY_QUANTITY}){_AFTER}$")
 
 
 class Header(NamedTuple):
@@ -62,7 +64,7 @@ def without_brackets(name: str) -> str:
 
 def parse_unit(text: str) -> str | None:
     """The usual spelling of a unit; None if the text is not one."""
-    folded = _folded(text).strip()
+    folded = _folded(text).strip(" .")
     known = next((unit for unit, spelling in _UNITS.items() if re.fullmatch(spelling, folded)), None)
     return known or (text.strip() if _OTHER_UNITS.fullmatch(folded) else None)
 
@@ -90,19 +92,19 @@ def node_name(name: str) -> str:
 
 def find_name(wanted: str, names: list[str]) -> list[int]:
     """Which of the names a user means: the closest spelling wins."""
-    spellings = (str.strip, words, lambda name: parse_header(name).words, lambda name: words(without_brackets(name)))
-    for spell, target in zip(spellings, (wanted.strip(), *[words(wanted)] * 3), strict=True):
-        if target and (found := [at for at, name in enumerate(names) if spell(name) == target]):
+    spellings = [(name, words(name), parse_header(name).words, words(without_brackets(name))) for name in names]
+    for level, target in enumerate((wanted.strip(), *[words(wanted)] * 3)):
+        if target and (found := [at for at, spelled in enumerate(spellings) if spelled[level] == target]):
             return found
     return []
 
 
 def _header(text: str, unit: str | None) -> Header:
     bare = words(text)
+    found = _QUANTITY.search(bare)
     # Home Assistant names an entity after its device and then its quantity.
-    before = r"sensor (?:.* )?" if text.lower().startswith("sensor.") else _BEFORE
-    quantity = next((key for key in CHANNELS if re.fullmatch(f"{before}(?:{_QUANTITIES[key]}){_AFTER}", bare)), None)
-    return Header(bare, unit, quantity)
+    is_plain = found and (_BEFORE.fullmatch(bare[: found.start()]) or text.lower().startswith("sensor."))
+    return Header(bare, unit, found.lastgroup if found and is_plain else None)
 
 
 def _folded(text: str) -> str:

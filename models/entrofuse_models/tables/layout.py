@@ -3,11 +3,13 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import islice
+from statistics import median_high
 from typing import NamedTuple
 
-from entrofuse_models.files import unguard_text
+from entrofuse_models.spreadsheet import as_written
 from entrofuse_models.tables.headers import parse_unit
 from entrofuse_models.tables.numbers import NO_NUMBER
 from entrofuse_models.tables.stamps import is_time_of_day, match_stamp
@@ -49,10 +51,13 @@ def find_layout(sample: list[list[str]], header_row: int | None) -> Layout:
         raise ValueError("it is empty")
     if header_row is not None and not (0 < header_row <= len(rows) and any(rows[header_row - 1])):
         raise ValueError(f"--header-row {header_row} is not a filled row among the first {SAMPLE_ROWS}")
-    data = _first_data_row(rows)
-    head = _header_row(rows[:data]) if header_row is None else header_row - 1
-    names = [unguard_text(" ".join(name.split())) for name in _names(rows[head])]
-    start, units = head + 1, []
+    last = list(islice((row for row in reversed(rows) if any(map(is_value, row))), 20))
+    data = _first_data_row(rows, last)
+    width = median_high(sum(map(bool, row)) for row in last or rows)
+    head = _header_row(rows[:data], width) if header_row is None else header_row - 1
+    names = [as_written(" ".join(name.split())) for name in _names(rows[head])]
+    start = head + 1
+    units: list[str] = []
     while start < data and not any(map(is_value, rows[start])):
         if not units and _is_units(rows[start]):
             units = rows[start]
@@ -76,40 +81,43 @@ def _is_text(cell: str) -> bool:
 
 def _is_units(row: list[str]) -> bool:
     cells = [cell.strip("()[]") for cell in row if _is_text(cell)]
-    return 2 * sum(len(cell) > 1 and parse_unit(cell) is not None or cell in "%CF" for cell in cells) >= len(cells) > 0
+    return (
+        2 * sum(parse_unit(cell) is not None and (len(cell) > 1 or cell in "%CF") for cell in cells) >= len(cells) > 0
+    )
 
 
-def _first_data_row(rows: list[list[str]]) -> int:
-    """The first row that has values where the last rows have them, and no header just below it."""
+def _first_data_row(rows: list[list[str]], last: list[list[str]]) -> int:
+    """The first row that has times and numbers where the last rows have them."""
     filled = [at for at, row in enumerate(rows) if any(row)]
-    last = [rows[at] for at in filled if any(map(is_value, rows[at]))][-20:]
     if not last:
         return filled[0] + 1
     values = Counter(column for row in last for column, cell in enumerate(row) if is_value(cell))
     columns = {column for column, count in values.items() if 2 * count >= len(last)} or set(values)
-    wordy = {at: sum(_is_text(cell) for column, cell in enumerate(rows[at]) if column in columns) for at in filled}
-    header_seen = False
-    for place, at in enumerate(filled):
-        is_data = wordy[at] < sum(is_value(cell) for column, cell in enumerate(rows[at]) if column in columns)
+    stamps = Counter(column for row in last for column, cell in enumerate(row) if match_stamp(cell))
+    dated = {column for column, count in stamps.items() if 2 * count > len(last)}
+
+    def count(test: Callable[[str], object], at: int, among: set[int] = columns) -> int:
+        return sum(bool(test(cell)) for column, cell in enumerate(rows[at]) if column in among)
+
+    header = next((at for at in filled[:30] if count(_is_text, at) == len(columns) and _width(rows[at]) > 1), -1)
+    for at in filled:
         # Above the header, "Latitude,12.9" can pass for data.
-        header_below = not header_seen and any(wordy[below] == len(columns) for below in filled[place + 1 : place + 30])
-        if is_data and not header_below:
+        if at > header and count(is_value, at) > count(_is_text, at) and (not dated or count(match_stamp, at, dated)):
             return at
-        header_seen |= wordy[at] == len(columns) and len(rows[at]) > max(columns) and sum(map(bool, rows[at])) > 1
     return len(rows)
 
 
-def _header_row(above: list[list[str]]) -> int:
-    """The fullest row above the data; of equals the last, unless it holds units or lies just below them."""
+def _header_row(above: list[list[str]], width: int) -> int:
+    """The last row above the data that names all `width` columns, else the fullest; never a row of units."""
     filled = [at for at, row in enumerate(above) if any(row)]
     if not filled:
         raise ValueError("it has no header row. Add one that names the columns, or give --header-row 1 if it is there")
     units = next((at for at in filled[1:] if _is_units(above[at]) and at in filled[-2:]), len(above))
     candidates = [at for at in filled if at < units]
     worded = [at for at in candidates if not any(map(is_value, above[at]))]
-    best = max(worded or candidates, key=lambda at: (_width(above[at]), at))
+    best = max(worded or candidates, key=lambda at: (min(_width(above[at]), width), at))
     nearest = candidates[-1]  # a header may name some columns by numbers, such as particle sizes
-    return nearest if _width(above[nearest]) > _width(above[best]) + 1 else best
+    return nearest if min(_width(above[nearest]), width) > _width(above[best]) + 1 else best
 
 
 def _names(row: list[str]) -> list[str]:
@@ -123,4 +131,4 @@ def _names(row: list[str]) -> list[str]:
 
 
 def _width(row: list[str]) -> int:
-    return sum(map(bool, _names(row)))
+    return len(set(_names(row)) - {""})

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from entrofuse_models.files import unguard_text
+from entrofuse_models.spreadsheet import as_written
 from entrofuse_models.tables.headers import parse_header, parse_unit
 from entrofuse_models.tables.notes import Tally, counted, quoted
 from entrofuse_models.tables.options import ReadOptions
@@ -15,7 +15,8 @@ NO_NUMBER = (*NO_TEXT, "none", "nil", "-", "--", "---", "–", "—", "?", ".", 
 
 _LOW_MARKERS = (-99, -99.9, -99.99, -127, -200, -999, -999.9, -999.99, -1111, -9999, -9999.9, -32768, -99999, -999999)
 _HIGH_MARKERS = (999.9, 9999, 9999.9, 99999, 999999)
-_HIGH_MARKER_REPEATS = 3  # a single high value may be a real spike
+_REPEATS = 3  # a single high or unusual value may be a real spike
+_SURELY_TEXT = 20_000  # cells without one number
 
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 and 1.234 each have two readings
 _WITH_POINT = r"^[+-]?(?:\d*|\d{1,3}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][+-]?\d+)?$"
@@ -34,8 +35,8 @@ def decimal_mark(cells: pl.Series) -> str | None:
 def to_text(cells: pl.Series) -> pl.Series:
     text = cells.str.strip_chars()
     guarded = text.filter(text.str.starts_with("'")).unique()
-    text = text.replace({cell: unguard_text(cell) for cell in guarded}) if len(guarded) else text
-    return _without(text.str.normalize("NFC"), NO_TEXT)
+    text = text.replace({cell: as_written(cell) for cell in guarded}) if len(guarded) else text
+    return _without(text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True), NO_TEXT)
 
 
 class NumberReader:
@@ -64,6 +65,8 @@ class NumberReader:
 
     def read(self, cells: pl.Series, rows: pl.Series) -> NDArray[np.float64]:
         """The cells as numbers, with NaN where there is none."""
+        if not self.count and self.unreadable.count > _SURELY_TEXT:
+            return np.full(len(cells), np.nan)
         self._mark = self._mark or decimal_mark(cells.head(20_000))
         if (self._mark or self._file_mark) == "comma":
             numbers = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
@@ -85,8 +88,7 @@ class NumberReader:
     def finish(self, notes: list[str]) -> None:
         """Stop at a marker that poses as a reading, and own up to cells that were not numbers."""
         for marker, tally in self._markers.items():
-            stands_apart = marker * 0.75 < self._low if marker < 0 else self._low <= self._high < marker / 2
-            if stands_apart and (marker < 0 or tally.count >= _HIGH_MARKER_REPEATS):
+            if self._poses_as_reading(marker, tally.count):
                 raise ValueError(
                     f"{quoted(self.name)} holds {marker:g} in {counted(tally.count, 'cell')} ({tally.first}), far from "
                     f"its other values. If that marks a missing reading, give --missing={marker:g}; "
@@ -98,11 +100,18 @@ class NumberReader:
                 f"taken as missing ({self.unreadable.first})"
             )
 
+    def _poses_as_reading(self, marker: float, count: int) -> bool:
+        if marker in _LOW_MARKERS:
+            return marker * 0.75 < self._low
+        stands_apart = marker / 4 < self._low if marker < 0 else self._high < marker / 2
+        return stands_apart and count >= _REPEATS and self._low <= self._high
+
     def _read_odd(self, cells: pl.Series, rows: pl.Series) -> pl.Series:
         text = _without(cells.str.strip_chars(), self._no_number)
         if text.null_count() == len(text):
             return text.cast(float)
         text = self._without_unit(text.str.normalize("NFKC").str.replace("−", "-", literal=True))
+        text = text.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-$1$2")  # as accountants write them
         text = text.str.replace_all(r"(\d)[ '’](\d{3})", "$1$2")
         point = text.str.replace_all(",", "", literal=True).cast(float, strict=False)
         comma = text.str.replace_all(".", "", literal=True).str.replace(",", ".").cast(float, strict=False)
@@ -140,7 +149,8 @@ class NumberReader:
         if self._vouched or not len(present):
             return
         low, high = present.min(), present.max()
-        for marker in (marker for marker in (*_LOW_MARKERS, *_HIGH_MARKERS) if low <= marker <= high):
+        suspects = {*_LOW_MARKERS, *_HIGH_MARKERS, *([float(low)] if low < -99 and low.is_integer() else [])}
+        for marker in (marker for marker in sorted(suspects) if low <= marker <= high):
             if len(found := np.flatnonzero(values == marker)):
                 self._markers.setdefault(marker, Tally()).add(rows.gather(found), cells.gather(found))
                 present = present[present != marker]

@@ -44,7 +44,7 @@ class Reader:
         self._layout = layout = self._source.layout
         self._blocks = self._source.blocks(progress)
         first = next(self._blocks, None)
-        if first is None:
+        if first is None or first.is_empty():
             raise ValueError("it has a header but no rows")
         self.names = _column_names(layout.names, first)
         self.units = {key: layout.units[int(key)] for key in self.names}
@@ -58,20 +58,27 @@ class Reader:
             self.clock = Clock(columns, layout.titles, first, self._source.blocks(), options, notes)
         except NoTimesError as reason:
             self.no_times = str(reason)
+            if reason.is_notable:
+                notes.append(f"it is read without times: {reason}")
         self.time_keys = self.clock.columns.keys if self.clock else set()
         untimed = {key: name for key, name in self.names.items() if key not in self.time_keys}
         self._first = self._tidy(first)
         self.long_form = find_long_form(untimed, first) if self.clock else None
         self.stations = find_stations(untimed, self._first, self.long_form, options.station_column)
+        self.station_keys = [f"station {key}" for key in self.stations]  # the same cells, each spelled one way
         marks = {decimal_mark(first[key].head(2000)) for key in untimed} - {None}
         self._mark = marks.pop() if len(marks) == 1 else "comma" if self._source.separator == ";" else None
         self._parameters: set[Parameter] = set()
+        self._spellings: dict[str, dict[str, str]] = {}
 
     def blocks(self) -> Iterator[pl.DataFrame]:
         """The data rows; a column `TIME` is null where it could not be read. To be gone through once."""
         for block in chain([self._first], map(self._tidy, self._blocks)):
             if block.height:
-                yield block
+                yield block.with_columns(
+                    self._as_first_spelled(block[key]).alias(tidy)
+                    for key, tidy in zip(self.stations, self.station_keys, strict=True)
+                )
         self._finish()
 
     def numbers(self, name: str, unit: str | None) -> NumberReader:
@@ -81,8 +88,8 @@ class Reader:
         """A block in long form, divided by what was measured."""
         assert self.long_form
         form = self.long_form
-        unit = to_text(block[form.unit]) if form.unit else pl.lit(None, pl.String)
-        block = block.with_columns(parameter=to_text(block[form.parameter]), unit=unit)
+        unit = self._as_first_spelled(block[form.unit]) if form.unit else pl.lit(None, pl.String)
+        block = block.with_columns(parameter=self._as_first_spelled(block[form.parameter]), unit=unit)
         if form.flag:
             flagged = block.filter(
                 ~pl.col(form.flag).str.contains(r"(?i)^\s*(0|1|ok|v|valid|verified|good|false|)\s*$")
@@ -99,6 +106,19 @@ class Reader:
         has_twin = any(other == name and its_unit != unit for other, its_unit in self._parameters)
         return f"{name or 'unnamed'} ({unit})" if has_twin and unit else name or "unnamed"
 
+    def station_values(self) -> dict[str, list[str]]:
+        """What each station column holds, once all blocks are read."""
+        return {self.names[key]: list(self._spellings[key].values()) for key in self.stations}
+
+    def _as_first_spelled(self, cells: pl.Series) -> pl.Series:
+        """Make "Delhi" and "DELHI " one station."""
+        distinct = cells.drop_nulls().unique(maintain_order=True)
+        known = self._spellings.setdefault(cells.name, {})
+        spelled = pl.Series(
+            [text and known.setdefault(text.casefold(), text) for text in to_text(distinct)], dtype=pl.String
+        )
+        return cells if spelled.equals(distinct) else cells.replace(distinct, spelled)
+
     def _conditions(self) -> list[pl.Expr]:
         conditions = []
         for wanted, value in self.options.where.items():
@@ -110,26 +130,25 @@ class Reader:
         return conditions
 
     def _tidy(self, block: pl.DataFrame) -> pl.DataFrame:
-        for key in (key for key in block.columns if key != ROW and key not in self.names):
-            stray = block.filter(pl.col(key).str.strip_chars() != "") if block[key].count() else block.clear()
-            if (stray := stray.filter(~self._is_comment())).height:
-                raise ValueError(
-                    f"row {stray[ROW][0]} has a cell, {quoted(stray[key][0])}, under no heading. Mend the row "
-                    "(two run together, or a comma that needs quotes?), or name the header with --header-row"
-                )
         if self._where:
             block = block.filter(reduce(and_, self._where))
         if self.clock:
             block = block.with_columns(self.clock.read(block).alias(TIME))
         block = self._without_other_rows(block)
+        self._refuse_stray_cells(block)
         if self.clock and block[TIME].null_count():
             timeless = block.filter(pl.col(TIME).is_null())
             self._timeless.add(timeless[ROW], self.clock.text(timeless))
         self._rows += block.height
         return block
 
-    def _is_comment(self) -> pl.Expr:
-        return pl.col("0").str.contains(r"^\s*#(\s|#|$)").fill_null(False)
+    def _refuse_stray_cells(self, block: pl.DataFrame) -> None:
+        for cells in block.drop(ROW, TIME, *self.names, strict=False):
+            if cells.count() and len(stray := (cells.str.strip_chars() != "").arg_true()):
+                raise ValueError(
+                    f"row {block[ROW][stray[0]]} has a cell, {quoted(cells[stray[0]])}, under no heading. Mend the row "
+                    "(two run together, or a comma that needs quotes?), or name the header with --header-row"
+                )
 
     def _without_other_rows(self, block: pl.DataFrame) -> pl.DataFrame:
         """Drop empty rows, and count those that are no data: comments, the header again, totals and footnotes."""
@@ -141,14 +160,15 @@ class Reader:
         named = [
             (cell, name) for cell, key in zip(cells, self.names, strict=True) if (name := self._layout.names[int(key)])
         ]
-        is_other = self._is_comment() | pl.all_horizontal(cell == name for cell, name in named)
+        is_other = lead.str.contains(r"^#(\s|#)") | pl.all_horizontal(cell == name for cell, name in named)
         if self.clock:
             has_number = pl.any_horizontal(cell.str.contains(r"^[-+]?[\d.,]+$") for cell in cells)
             is_other |= lead.str.contains(_SUMMARY) | ~has_number.fill_null(False)
         else:  # here "Average" may be a label
             last = pl.col(ROW).filter(lead.is_not_null()).max()
             is_other |= lead.str.contains(r"(?i)^(grand )?totals?:?$") & (pl.col(ROW) == last)
-        dropped = suspects.filter(lead.is_null() | is_other).select(ROW, lead=lead)
+        is_empty = pl.all_horizontal(pl.exclude(ROW, TIME).str.strip_chars().fill_null("") == "")
+        dropped = suspects.filter(is_empty | (is_other & lead.is_not_null())).select(ROW, lead=lead)
         self._not_data.add(*dropped.drop_nulls())
         return block.filter(~pl.col(ROW).is_in(dropped[ROW].implode()))
 

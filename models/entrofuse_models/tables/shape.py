@@ -18,8 +18,8 @@ _PARAMETER = (
     "pollutant(?: id)?",
     "field",
     "variable|metric|quantity|species?",
+    "measurand|measurement|channel|sensor type",
 )
-_PARAMETER += ("measurand|measurement|channel|sensor type",)
 _VALUE = ("value", "(?:sample|raw) (?:measurement|concentration)", "reading|concentration|arithmetic mean|result|val")
 _UNIT = ("units?(?: of measure(?:ment)?)?",)
 _FLAG = ("(?:qc|qa|quality)(?: code| flag)?|flag|validity|verification",)
@@ -66,12 +66,13 @@ def find_stations(
         return stations
     known = [TIME, *stations, *([long_form.parameter] if long_form else [])]
     repeats = first.height - first.n_unique(known)
-    if 4 * repeats >= first.height:
-        for key, name in free.items():
-            could_be = name == "id" or name.startswith("sensor") and long_form or _is_text(first[key])
-            if could_be and 2 * first[key].n_unique() <= first.height:
-                if 10 * (first.height - first.n_unique({*known, key})) < repeats:
-                    return [*stations, key]
+    if 4 * repeats < first.height:
+        return stations
+    for key, name in free.items():
+        is_label = name == "id" or key not in named or _is_text(first[key])
+        is_few = 2 * first[key].n_unique() <= first.height
+        if is_label and is_few and 10 * (first.height - first.n_unique(list({*known, key}))) < repeats:
+            return [*stations, key]
     return stations
 
 

@@ -47,24 +47,27 @@ class TextFile:
                 pass
             while text := stream.read(BLOCK_CHARACTERS):
                 text += next(_lines(stream), "")
-                # polars is quick, but takes a quote anywhere in a cell for the start of a quoted one.
-                if self.separator != " " and ('"' not in text or self._well_quoted.fullmatch(text)):
-                    block = self._read_regular(text)
-                else:
+                block = self._read_regular(text)
+                if block is None:
                     block = self._read_irregular(text, stream, row)
                 yield block.with_row_index(ROW, row)
                 row += block.height
                 if progress:
                     progress(stream.buffer.tell() / size)
 
-    def _read_regular(self, text: str) -> pl.DataFrame:
-        header = self.separator.join(self._schema)
-        return pl.read_csv(
-            f"{header}\n{text}".encode(), separator=self.separator, infer_schema=False, truncate_ragged_lines=True
-        )
+    def _read_regular(self, text: str) -> pl.DataFrame | None:
+        """polars is quick, but knows no runs of spaces, overlong rows, or quotes in the middle of a cell."""
+        if self.separator == " " or ('"' in text and not self._well_quoted.fullmatch(text)):
+            return None
+        data = f"{self.separator.join(self._schema)}\n{text}".encode()
+        try:
+            return pl.read_csv(data, separator=self.separator, infer_schema=False, truncate_ragged_lines=False)
+        except pl.exceptions.PolarsError:
+            return None
 
     def _read_irregular(self, text: str, rest: TextIO, first_row: int) -> pl.DataFrame:
-        lines, rows, width = io.StringIO(text).readlines(), [], len(self._schema)
+        lines, width = io.StringIO(text).readlines(), len(self._schema)
+        rows: list[list[str | None]] = []
         reader = split_lines(chain(lines, _lines(rest)), self.separator)
         while reader.line_num < len(lines):
             before = reader.line_num
@@ -72,7 +75,8 @@ class TextFile:
             swallowed = (line for cell in cells for line in cell.split("\n")[1:])
             if reader.line_num > before + 1 and any(line.count(self.separator) >= width - 2 for line in swallowed):
                 raise ValueError(f"row {first_row + len(rows)} opens a quote that it does not close; mend that row")
-            rows.append([cell or None for cell in cells[:width]] + [None] * (width - len(cells)))
+            cells[width - 1 :] = [cell for cell in cells[width - 1 :] if cell.strip()][:1]
+            rows.append([cell or None for cell in cells] + [None] * (width - len(cells)))
         return pl.DataFrame(rows, schema=self._schema, orient="row")
 
     @contextmanager

@@ -1,6 +1,7 @@
 """Sorting more rows by time than fit in memory."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import IO
 
 import numpy as np
@@ -33,7 +34,7 @@ class Spool:
         pages = np.array(self._pages).reshape(-1, 4)
         first, last = window_start(pages[:, 0], seconds), window_start(pages[:, 1], seconds)
         edges = [*np.unique(np.sort(first)[::_PAGES_A_BATCH]), np.inf]
-        for low, high in zip(edges, edges[1:], strict=False):
+        for low, high in pairwise(edges):
             parts = []
             for at in np.flatnonzero((last >= low) & (first < high)):
                 page = self._read(*self._pages[at][2:])

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from entrofuse_models.channels import CHANNELS
 from entrofuse_models.tables.binding import Measure, bind
 from entrofuse_models.tables.headers import find_name, node_name, parse_header
 from entrofuse_models.tables.notes import listed, quoted
@@ -17,6 +18,7 @@ from entrofuse_models.tables.shape import TIME
 from entrofuse_models.tables.sources import ROW
 
 DEFAULTS = ReadOptions()
+_MAX_PIVOTED_CELLS = 200_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +60,9 @@ class Table:
         quantity = parse_header(name).quantity
         found = (
             [column for column in columns if column.name == name]
-            or [column for column in columns if column.channel.lower() == name.lower()]
+            or [column for column in columns if column.channel in CHANNELS and column.channel == name.lower()]
             or [columns[at] for at in find_name(name, headers)]
+            or [column for column in columns if column.channel.lower() == name.lower()]
             or [column for column in columns if quantity and column.channel == quantity]
             or [column for column in columns if quantity and column.quantity == quantity]
         )
@@ -97,31 +100,29 @@ def read_recording(path: Path, options: ReadOptions = DEFAULTS) -> Recording:
         table = _table(path, reader)
         if table.time is None:
             raise ValueError(reader.no_times)
-        refuse_several_stations({c.name: list(dict.fromkeys(c.text())) for c in table.stations})
+        refuse_several_stations(reader.station_values())
         columns = [c for c in table.columns if c.numbers is not None and not np.isnan(c.numbers).all()]
         if not columns:
             raise ValueError("none of its columns holds numbers")
         order = np.argsort(table.time, kind="stable")[: np.count_nonzero(~np.isnan(table.time))]
-        values = np.column_stack([column.values[order] for column in columns])
+        values = np.column_stack([np.asarray(column.values[order], np.float64) for column in columns])
         names, channels, units = [c.name for c in columns], [c.channel for c in columns], [c.unit for c in columns]
         return Recording(table.time[order], names, channels, units, values, notes)
 
 
-def refuse_several_stations(values: dict[str, list[str | None]]) -> None:
+def refuse_several_stations(values: dict[str, list[str]]) -> None:
     name, found = max(values.items(), key=lambda item: len(item[1]), default=("", []))
     if len(found) > 1:
-        cells = [cell or "" for cell in found]
         raise ValueError(
-            f"it holds several stations: {quoted(name)} is {listed(cells, most=4)}. "
-            f"Choose one with --where {quoted(f'{name}={cells[0]}')}, or pool them with --station-column none"
+            f"it holds several stations: {quoted(name)} is {listed(found, most=4)}. "
+            f"Choose one with --where {quoted(f'{name}={found[0]}')}, or pool them with --station-column none"
         )
 
 
 def _table(path: Path, reader: Reader) -> Table:
-    frame = pl.concat(reader.blocks() if not reader.long_form else _noting_flags(reader))
-    names, units = dict(reader.names), dict(reader.units)
-    if reader.long_form:
-        frame, names, units = _pivot(frame, reader)
+    frame, names, units = (
+        _pivot(reader) if reader.long_form else (pl.concat(reader.blocks()), reader.names, reader.units)
+    )
     read = {}
     for key, name in names.items():
         if key not in reader.time_keys and key not in reader.stations:
@@ -153,15 +154,14 @@ def _table(path: Path, reader: Reader) -> Table:
     )
 
 
-def _noting_flags(reader: Reader) -> list[pl.DataFrame]:
-    return [rows for block in reader.blocks() for rows in reader.by_parameter(block).values()]
-
-
-def _pivot(long: pl.DataFrame, reader: Reader) -> tuple[pl.DataFrame, dict[str, str], dict[str, str | None]]:
+def _pivot(reader: Reader) -> tuple[pl.DataFrame, dict[str, str], dict[str, str | None]]:
     """A column for each parameter. A reading that repeats its time gets a row of its own, so none is lost."""
     assert reader.long_form
-    index = [TIME, *reader.stations, "repeat"]
-    long = long.sort(ROW).with_columns(repeat=pl.int_range(pl.len()).over(TIME, *reader.stations, "parameter", "unit"))
+    long = pl.concat(rows for block in reader.blocks() for rows in reader.by_parameter(block).values())
+    index = [TIME, *reader.station_keys, "repeat"]
+    long = long.sort(ROW).with_columns(
+        repeat=pl.int_range(pl.len()).over(TIME, *reader.station_keys, "parameter", "unit")
+    )
     long = long.with_columns(place=pl.col(ROW).min().over(index).rank("dense") - 1)
     wide = long.unique("place", keep="first", maintain_order=True)
     parameters = long.partition_by("parameter", "unit", as_dict=True)
@@ -171,7 +171,7 @@ def _pivot(long: pl.DataFrame, reader: Reader) -> tuple[pl.DataFrame, dict[str, 
         )
     # Of the other columns, those stay that describe a row rather than one reading in it: a label, but not a method.
     others = [key for key in reader.names if key not in reader.long_form]
-    fits = long.select(pl.struct("place", key).n_unique().alias(key) == wide.height for key in [TIME, *others])
+    fits = long.select(pl.struct("place", key).n_unique().alias(key) == wide.height for key in others)
     described = [key for key in others if fits[key][0] and wide[key].n_unique() > 1]
     names = {key: reader.names[key] for key in others if key in {*reader.time_keys, *reader.stations, *described}}
     units: dict[str, str | None] = {}
@@ -183,6 +183,3 @@ def _pivot(long: pl.DataFrame, reader: Reader) -> tuple[pl.DataFrame, dict[str, 
             cells.clear(wide.height).scatter(rows["place"], cells).alias(name) for name, cells in spread.items()
         )
     return wide, names, units
-
-
-_MAX_PIVOTED_CELLS = 200_000_000

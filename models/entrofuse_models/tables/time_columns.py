@@ -23,7 +23,8 @@ _UNIT_WORDS = {
 }
 _TIME_NAME = re.compile(
     r"(?:(?:unix|epoch|utc|local|elapsed|sample|sampling|from) ?)*"
-    r"(?:date ?time|time ?stamp|time|date|datum|ts|t|epoch|unix|elapsed|millis|created at|last (?:changed|updated|seen))"
+    r"(?:date ?time|time ?stamp|time|date|datum|ts|t|epoch|unix|elapsed|millis|created at"
+    r"|last (?:changed|updated|seen))"
     rf"(?: (?:utc|gmt|local|unix|epoch|ts|{'|'.join(_UNIT_WORDS.values())}))*"
 )
 _PARTS = ("year|yyyy|yr", "month|mo|mon|mm", "day|dd|dy", "hour|hr|hh", "minute|min|mi|mn", "second|sec|ss")
@@ -33,6 +34,10 @@ _EXCEL_DAYS_TO_1970 = 25569
 
 class NoTimesError(ValueError):
     """A table can do without times; a recording cannot."""
+
+    def __init__(self, reason: str, is_notable: bool = False) -> None:
+        super().__init__(reason)
+        self.is_notable = is_notable  # a column nearly passed for times
 
 
 class TimeColumns(NamedTuple):
@@ -59,7 +64,10 @@ def find_time_columns(
     found = (_classify(key, name, first[key], titles, options.time_unit, key in wanted) for key, name in names.items())
     candidates = sorted(filter(None, found), key=_preference)
     eligible = {key: name for key, name in names.items() if key in wanted or not wanted}
-    text, unit = _choose([candidate for candidate in candidates if candidate.key in eligible], eligible, first)
+    try:
+        text, unit = _choose([candidate for candidate in candidates if candidate.key in eligible], eligible, first)
+    except NoTimesError as reason:
+        raise ValueError(str(reason)) if wanted else reason from None
     used = list(dict.fromkeys(text.meta.root_names()))
     zone_key = next((key for key, name in names.items() if _holds_zones(name, first[key])), None)
     others = [c.key for c in candidates if c.kind != "number" or c.unit]
@@ -90,13 +98,17 @@ def _classify(
     # 20240131 is a date only under a heading that says so.
     stamps = [match for cell in sample if (is_named or not cell.isdigit()) and (match := match_stamp(cell))]
     clocks = sum(map(is_time_of_day, sample))
-    if 2 * clocks > len(sample) and (clocks > len(stamps) or not re.search("dat|day|fecha|tag", name, re.I)):
+    if clocks > len(sample) / (4 if is_named else 2) and (
+        clocks > len(stamps) or not re.search("dat|day|fecha|tag", name, re.I)
+    ):
         return _Candidate(key, name, "clock", text.str.strip_chars())
-    if 2 * len(stamps) > len(sample) and not (unit and sample[0].isdigit()):
+    in_digits = all(match.string.isdigit() for match in stamps)  # 1901020304 may as well be Unix time
+    least_share = 0.9 if in_digits else 0 if is_named else 0.5
+    if len(stamps) > least_share * len(sample) and not (unit and in_digits):
         has_clock = any(match["H"] and not match.string.endswith(" 00:00:00") for match in stamps)
         return _Candidate(key, name, "stamp" if has_clock else "date", text, any(match["zone"] for match in stamps))
     numbers = as_numbers(pl.Series(sample, dtype=pl.String)).drop_nulls()
-    if not is_named or 2 * len(numbers) <= len(sample):
+    if not is_named or 4 * len(numbers) <= len(sample):
         return None
     typical = numbers.abs().sort()[len(numbers) // 2]
     if not is_wanted and typical < 1e8 and words(name) in ("t", "ts") and (name != "t" or not numbers.is_sorted()):
@@ -141,13 +153,12 @@ def _choose(candidates: list[_Candidate], names: Mapping[str, str], first: pl.Da
 
     whole = next((c for c in candidates if c.kind == "stamp" or (c.unit and c.zoned)), None)
     date, clock, number = best("date"), best("clock"), best("number")
-    if whole and not (date and _preference(date)[:2] < _preference(whole)[:2]):
+    if whole and not (date and clock and _preference(date)[:3] < _preference(whole)[:3]):
         return whole.text, whole.unit
     year, month, day, hour, minute, second = _parts(names, first)
+    time_of_day = clock.text if clock else None
     if hour is not None and clock is None:
         time_of_day = pl.concat_str(hour, *(pl.lit("00") if p is None else p for p in (minute, second)), separator=":")
-    else:
-        time_of_day = clock.text if clock else None
     if date and time_of_day is None:
         if number:
             raise ValueError(
@@ -162,9 +173,13 @@ def _choose(candidates: list[_Candidate], names: Mapping[str, str], first: pl.Da
     elif number and number.unit:
         return number.text, number.unit
     elif number:
-        raise NoTimesError(f"{quoted(number.name)} holds plain numbers; give their unit: --time-unit s, ms or excel")
+        raise NoTimesError(
+            f"{quoted(number.name)} holds plain numbers; give their unit: --time-unit s, ms or excel", is_notable=True
+        )
     elif clock:
-        raise NoTimesError(f"{quoted(clock.name)} has times of day but no dates; add a column of dates")
+        raise NoTimesError(
+            f"{quoted(clock.name)} has times of day but no dates; add a column of dates", is_notable=True
+        )
     else:
         raise NoTimesError(
             f"none of its columns ({listed(list(names.values()))}) holds times such as 2024-01-31 13:30; "

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from entrofuse_models.tables.binding import Measure, bind
 from entrofuse_models.tables.notes import counted, listed
-from entrofuse_models.tables.numbers import NumberReader, to_text
+from entrofuse_models.tables.numbers import NumberReader
 from entrofuse_models.tables.options import ReadOptions
 from entrofuse_models.tables.reader import Parameter, Reader, about
 from entrofuse_models.tables.shape import TIME
@@ -50,14 +50,14 @@ def read_windows(
 ) -> Windows:
     """One station's windows. Memory goes to the result, not to the rows."""
     with _spooled(path, seconds, options, progress) as file:
-        refuse_several_stations(file.station_values())
+        refuse_several_stations(file.reader.station_values())
         times, stats = [], []
         for cuts in file.cuts():
             times.append(np.unique(np.concatenate([cut.time for cut in cuts])))
             stats.append(np.full((len(times[-1]), len(file.names), len(STATISTICS)), np.nan))
             stats[-1][:, :, 0] = 0
             for cut in cuts:
-                stats[-1][np.ix_(np.searchsorted(times[-1], cut.time), cut.columns)] = cut.stats
+                stats[-1][np.searchsorted(times[-1], cut.time)[:, None], cut.columns] = cut.stats
         channels, units = [b.channel for b in file.bindings], [b.unit for b in file.bindings]
         return Windows(np.concatenate(times), file.names, channels, units, np.concatenate(stats), file.notes)
 
@@ -70,10 +70,11 @@ def summarize(
         labels = {"channel": pl.Series(file.names)}
         if any(binding.converts for binding in file.bindings):
             labels["unit"] = pl.Series([binding.unit for binding in file.bindings], dtype=pl.String)
-        varying = [at for at, values in enumerate(file.station_values().values()) if len(values) > 1]
+        places = file.reader.station_values()
+        varying = [at for at, values in enumerate(places.values()) if len(values) > 1]
         stations = pl.Series([" / ".join(station[at] or "" for at in varying) for station in file.stations])
         if varying:
-            names = listed([list(file.station_values())[at] for at in varying])
+            names = listed([list(places)[at] for at in varying])
             file.notes.append(
                 f"it holds {len(stations):,} stations (by {names}), kept apart in the column 'station'; "
                 "--where chooses one, and --station-column none pools them"
@@ -113,7 +114,7 @@ class _SpooledFile:
         self, path: Path, seconds: float, options: ReadOptions, notes: list[str], scratch: IO[bytes], progress: Progress
     ) -> None:
         self.notes, self._seconds, self._progress = notes, seconds, progress
-        self._reader = reader = Reader(path, options, notes, lambda share: progress(share * _READING_SHARE))
+        self.reader = reader = Reader(path, options, notes, lambda share: progress(share * _READING_SHARE))
         if not reader.clock:
             raise ValueError(reader.no_times)
         wide = [key for key in reader.names if key not in reader.time_keys and key not in reader.stations]
@@ -127,10 +128,6 @@ class _SpooledFile:
             self._spool.add(np.concatenate([self._rows(parameter, rows) for parameter, rows in parts]))
         self._settle_columns()
 
-    def station_values(self) -> dict[str, list[str | None]]:
-        columns = zip(self._reader.stations, zip(*self.stations, strict=True), strict=True)
-        return {self._reader.names[key]: list(dict.fromkeys(values)) for key, values in columns}
-
     def cuts(self) -> Iterator[list[_Cut]]:
         """The windows, in batches that follow one another in time."""
         done = repeats = 0
@@ -138,17 +135,17 @@ class _SpooledFile:
             done += len(rows)
             if len(self._parts) > 1 or len(self.stations) > 1:
                 rows = rows[np.argsort(rows[:, 1], kind="stable")]
-            repeats += np.count_nonzero((rows[1:, 0] == rows[:-1, 0]) & (rows[1:, 1] == rows[:-1, 1]))
+            repeats += int(np.count_nonzero((rows[1:, 0] == rows[:-1, 0]) & (rows[1:, 1] == rows[:-1, 1])))
             edges = np.searchsorted(rows[:, 1], np.arange(len(self._parts) + 1) * MAX_STATIONS)
             parts = [(part, rows[edges[part] : edges[part + 1]]) for part in self._kept]
             if cuts := [self._cut(part, its_rows) for part, its_rows in parts if len(its_rows)]:
                 yield cuts
             self._progress(_READING_SHARE + (1 - _READING_SHARE) * done / self._spool.rows)
         if repeats:
-            self.notes.append(f"an earlier row's time comes again in {counted(int(repeats), 'row')}; all are counted")
+            self.notes.append(f"an earlier row's time comes again in {counted(repeats, 'row')}; all are counted")
 
     def _rows(self, parameter: Parameter | None, block: pl.DataFrame) -> NDArray[np.float64]:
-        reader = self._reader
+        reader = self.reader
         block = block.drop_nulls(TIME)
         if parameter not in self._parts:
             named = (
@@ -165,12 +162,11 @@ class _SpooledFile:
         return rows
 
     def _station_numbers(self, block: pl.DataFrame) -> NDArray[np.int64] | int:
-        keys = self._reader.stations
+        keys = self.reader.station_keys
         if not keys:
             return self.stations.setdefault((), 0)
         distinct = block.select(keys).unique(maintain_order=True)
-        tidy = pl.DataFrame([to_text(cells) for cells in distinct])
-        numbers = [self.stations.setdefault(station, len(self.stations)) for station in tidy.rows()]
+        numbers = [self.stations.setdefault(station, len(self.stations)) for station in distinct.rows()]
         if len(self.stations) > MAX_STATIONS:
             raise ValueError(f"it holds over {MAX_STATIONS:,} stations, the limit; see --where and --station-column")
         numbered = distinct.with_columns(number=pl.Series(numbers, dtype=pl.Int64))
@@ -186,7 +182,7 @@ class _SpooledFile:
         others = []
         for part, (parameter, readers) in enumerate(self._parts.items()):
             for at, numbers in enumerate(readers, 2):
-                name = self._reader.parameter_name(parameter) if parameter else numbers.name
+                name = self.reader.parameter_name(parameter) if parameter else numbers.name
                 if numbers.is_numeric and numbers.count:
                     numbers.finish(self.notes)
                     self._kept.setdefault(part, {})[at] = len(measures)
@@ -198,7 +194,7 @@ class _SpooledFile:
         if others:
             self.notes.append(f"left out {listed(others)}, for want of numbers")
         self.names = [measure.name for measure in measures]
-        self.bindings = bind(measures, self._reader.options, self.notes)
+        self.bindings = bind(measures, self.reader.options, self.notes)
 
     def _cut(self, part: int, rows: NDArray[np.float64]) -> _Cut:
         kept = self._kept[part]

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from entrofuse_models.files import guard_text, replacing
+from entrofuse_models.files import replacing
+from entrofuse_models.spreadsheet import as_text
 
 
 def write_csv(path: Path, columns: Mapping[str, NDArray[Any] | Sequence[Any]]) -> None:
@@ -32,6 +33,6 @@ def _cells(column: pl.Series) -> pl.Series:
         milliseconds = (column.filter(runs.is_first_distinct()) * 1000).round().cast(pl.Int64)
         return milliseconds.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ").gather(runs)
     if column.dtype == pl.String:
-        unsafe = {text: guard_text(text) for text in column.drop_nulls().unique() if guard_text(text) != text}
+        unsafe = {text: as_text(text) for text in column.drop_nulls().unique() if as_text(text) != text}
         column = column.replace(unsafe) if unsafe else column
-    return column.alias(guard_text(column.name))
+    return column.alias(as_text(column.name))

@@ -38,7 +38,7 @@ def parse_zone(text: str) -> Zone | None:
 
 def mentioned_zone(text: str) -> str | None:
     """The words in a header or title that name a zone."""
-    found = _MENTION.search(text.replace("−", "-"))
+    found = _MENTION.search(re.sub(r"(?<=[a-z])(?=UTC|Utc|GMT)|(?<=UTC)(?=[A-Z][a-z])", " ", text).replace("−", "-"))
     return found[0] if found else None
 
 
@@ -54,10 +54,9 @@ class Localiser:
         """Microseconds to microseconds."""
         if isinstance(self._zone, timezone):
             return local - int(self._zone.utcoffset(None).total_seconds() * 1e6)
-        early, late = (
-            local.cast(pl.Datetime("us")).dt.replace_time_zone(self._zone.key, ambiguous=side, non_existent="null")
-            for side in (pl.lit("earliest"), pl.lit("latest"))
-        )
+        naive = local.cast(pl.Datetime("us")).dt
+        early = naive.replace_time_zone(self._zone.key, ambiguous="earliest", non_existent="null")
+        late = naive.replace_time_zone(self._zone.key, ambiguous="latest", non_existent="null")
         if early.null_count() > local.null_count():
             skipped = local.filter(early.is_null()).drop_nulls().cast(pl.Datetime("us"))[0]
             standard = skipped.replace(tzinfo=self._zone).strftime("%z")
