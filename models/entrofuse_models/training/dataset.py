@@ -1,16 +1,16 @@
 """From users' files to labelled rows of features."""
 
-import hashlib
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from entrofuse_models.aqi import Standard
 from entrofuse_models.bundle import MAX_LABEL_LENGTH, MAX_LABELS, Feature
-from entrofuse_models.tables import ReadOptions
+from entrofuse_models.tables import ReadOptions, Table
 from entrofuse_models.tables.notes import counted, listed, quoted
 from entrofuse_models.training import labels as labelling
 from entrofuse_models.training.aqi_labels import aqi_labels
@@ -20,6 +20,7 @@ from entrofuse_models.training.labels import Texts
 from entrofuse_models.training.samples import Samples, read_file, to_samples, without_sensor_names
 
 MIN_ROWS = 10
+NEARLY_A_COPY = 0.98
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,18 +79,14 @@ def load_dataset(request: Request) -> Dataset:
 
 def _read(request: Request, notes: list[str]) -> list[Samples]:
     files: list[Samples] = []
-    seen: dict[bytes, Path] = {}
+    seen: dict[Path, Ints] = {}
     for path in request.files:
         table = read_file(path, request.read_options)
-        content = hashlib.sha256(b"" if table.time is None else table.time.tobytes())
-        for column in table.columns:
-            content.update(
-                column.cells.hash().to_numpy().tobytes() if column.numbers is None else column.numbers.tobytes()
-            )
-        if (digest := content.digest()) in seen:  # it would be on both sides of the test
-            notes.append(f"left out {path}, which holds the same rows as {seen[digest]}")
+        rows = _fingerprints(table)
+        if original := next((earlier for earlier, its_rows in seen.items() if _repeats(rows, its_rows, table)), None):
+            notes.append(f"left out {path}, which repeats the rows of {original}")
             continue
-        seen[digest] = path
+        seen[path] = rows
         samples = to_samples(table, request.window_seconds, request.read_options)
         is_plain = samples.summarised and not any("." in name for name in request.features)
         files.append(without_sensor_names(samples) if is_plain else samples)
@@ -99,6 +96,19 @@ def _read(request: Request, notes: list[str]) -> list[Samples]:
                 f"of {path} and {files[0].table.path}, one holds window summaries and one readings; give one kind"
             )
     return files
+
+
+def _fingerprints(table: Table) -> Ints:
+    columns = [column.cells if column.numbers is None else column.numbers for column in table.columns]
+    frame = pl.DataFrame({str(at): cells for at, cells in enumerate([table.time, *columns])})
+    return np.sort(frame.hash_rows().to_numpy())
+
+
+def _repeats(rows: Ints, earlier: Ints, table: Table) -> bool:
+    """A copy of a file would be on both sides of the test. Without times, many rows may also repeat by chance."""
+    if table.time is None:
+        return np.array_equal(rows, earlier)
+    return bool(np.mean(earlier.take(np.searchsorted(earlier, rows), mode="clip") == rows) > NEARLY_A_COPY)
 
 
 def _labels(request: Request, files: list[Samples], notes: list[str]) -> Texts:

@@ -25,7 +25,7 @@ class _Search(BaseEstimator):  # type: ignore[misc]
         *,
         wolves: int = WOLVES,
         steps: int = STEPS,
-        shuffle: bool = True,
+        shuffle: bool = False,
         budget: float | None = None,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
@@ -72,7 +72,7 @@ class GreyWolfSelector(SelectorMixin, _Search):  # type: ignore[misc]
     Parameters
     ----------
     wolves, steps : the size of the pack, and how often it moves.
-    shuffle : pass False for rows in time order, so that folds are runs of rows and hold no near copies of each other.
+    shuffle : folds are runs of rows, so that neighbours in time do not validate each other; True mixes the rows first.
     budget : seconds after which to stop early. A search that is cut short is no longer fixed by its seed.
     n_jobs : threads, as in joblib. The result does not depend on it.
     random_state : seeds the search.

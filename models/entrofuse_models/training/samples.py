@@ -17,6 +17,7 @@ from entrofuse_models.bundle import Feature
 from entrofuse_models.channels import CHANNELS
 from entrofuse_models.tables import Column, ReadOptions, Table, read_table
 from entrofuse_models.tables.binding import Measure, bind
+from entrofuse_models.tables.headers import parse_header
 from entrofuse_models.tables.notes import listed, quoted
 from entrofuse_models.tables.numbers import to_text
 from entrofuse_models.training.arrays import Floats, Ints
@@ -150,7 +151,7 @@ def _summaries(table: Table, seconds: float | None, options: ReadOptions) -> Sam
         values = np.full((len(firsts), len(STATISTICS)), np.nan)
         values[good["sample"].to_numpy()] = stats[good["row"].to_numpy()]
         statistics = dict(zip(STATISTICS, values.T, strict=True))
-        signals.append(Signal(source, statistics, source.channel if source.channel in CHANNELS else None))
+        signals.append(Signal(source, statistics, parse_header(source.column or source.channel).quantity))
     lengths = None if seconds is None else np.full(len(firsts), seconds)
     lengths = _numbers(columns["seconds"])[firsts] if "seconds" in columns else lengths
     return Samples(table, signals, len(firsts), of_row, table.time[firsts], lengths, summarised=True)

@@ -1,0 +1,167 @@
+"""Training against its targets: `python -m benchmarks.training [PART...]`. All parts take about ten minutes."""
+
+import sys
+import time
+
+import numpy as np
+from imblearn.over_sampling import SMOTE
+from imblearn.pipeline import make_pipeline
+from niapy.algorithms.basic import GreyWolfOptimizer
+from niapy.problems import Problem
+from niapy.task import Task as NiaTask
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
+
+from benchmarks import training_data as data
+from benchmarks.training_data import run, scores, truth
+from entrofuse import GreyWolfSelector
+from entrofuse_models.inference import Graph
+from entrofuse_models.training.checking import microseconds_a_row
+from entrofuse_models.training.export import to_onnx
+from entrofuse_models.training.plan import STEPS, WOLVES
+
+PAPER = np.array([0.9865, 0.9758, 0.9623, 0.9657])
+SEEDS = range(5)
+
+
+def percents(values):
+    return " / ".join(f"{100 * value:.2f}" for value in values) + " %"
+
+
+def spread(values, digits=3):
+    return f"{np.mean(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+def namp():
+    tasks = data.namp_splits()
+    answers = [run(task, "--seed", str(seed)).answers for seed, task in enumerate(tasks)]
+    found = scores(np.concatenate([truth(task) for task in tasks]), np.concatenate(answers))
+    work = "`namp_india_2015`, three 80/20 splits pooled: accuracy / precision / recall / F1"
+    yield work, f"99.7 / {percents(PAPER[1:])}", percents(found), found[0] >= 0.997 and (found > PAPER).all()
+
+
+def paper_size():
+    tasks = [data.namp_sample(seed) for seed in SEEDS]
+    found = [100 * scores(truth(task), run(task, "--seed", str(seed)).answers)[0] for seed, task in enumerate(tasks)]
+    yield "1,334-row samples of it, five seeds: accuracy", "98.65 %", f"{spread(found, 2)} %", np.mean(found) > 98.65
+
+
+def occupancy():
+    task = data.occupancy()
+    found = [scores(truth(task), run(task, "--seed", str(seed)).answers)[3] for seed in SEEDS]
+    yield (
+        f"`room_occupancy`, {data.HELD_OUT_DAY} held out, five seeds: F1",
+        "0.98",
+        spread(found),
+        np.mean(found) >= 0.98,
+    )
+
+
+def auto():
+    task = data.city_days()
+    runs = [run(task, "--model", "auto", "--seed", str(seed)) for seed in range(3)]
+    found = [scores(truth(task), done.answers)[3] for done in runs]
+    chosen = ", ".join(done.report["model"] for done in runs)
+    work = "`cpcb_city_day`, last fifth by date, `auto`, three seeds: F1"
+    yield work, "0.78", f"{spread(found)}; chose {chosen}", np.mean(found) >= 0.78
+
+
+class CrossValidatedSvm(Problem):
+    """The cheapest usual objective: it has no SMOTE inside, which would slow it further."""
+
+    def __init__(self, X, y):
+        super().__init__(X.shape[1], lower=0, upper=1)
+        self.X, self.y = X, y
+
+    def _evaluate(self, position):
+        kept = position > 0.5
+        if not kept.any():
+            return 1.0
+        svm = make_pipeline(StandardScaler(), SVC())
+        return 1 - cross_val_score(svm, self.X[:, kept], self.y, cv=3, scoring="f1_macro").mean() + 0.01 * kept.mean()
+
+
+def with_niapy(X, y, seed):
+    task = NiaTask(CrossValidatedSvm(X, y), max_iters=STEPS)
+    return GreyWolfOptimizer(population_size=WOLVES, seed=seed).run(task)[0] > 0.5
+
+
+def with_entrofuse(X, y, seed):
+    return GreyWolfSelector(random_state=seed).fit(X, y).get_support()
+
+
+def search():
+    """Both searches choose features on 1,334 occupancy rows, for the same default SMOTE + SVC."""
+    task = data.occupancy()
+    X, test = (part.drop("Date", "Time", task.label).to_numpy() for part in task[:2])
+    y = task.train[task.label].cast(str).to_numpy()
+    results = {with_niapy: [], with_entrofuse: []}
+    for seed in SEEDS:
+        rows = np.sort(np.random.default_rng(seed).choice(len(y), data.PAPER_ROWS, replace=False))
+        for select, found in results.items():
+            start = time.process_time()
+            kept = select(X[rows], y[rows], seed)
+            seconds = time.process_time() - start
+            svm = make_pipeline(StandardScaler(), SMOTE(random_state=seed), SVC()).fit(X[rows][:, kept], y[rows])
+            found.append((seconds, scores(truth(task), svm.predict(test[:, kept]))[3]))
+    (their_cpu, their_f1), (cpu, f1) = (np.mean(found, axis=0) for found in results.values())
+    less = f"{their_cpu / cpu:.1f} times less ({cpu:.2f} s against {their_cpu:.2f} s)"
+    yield "Search against NiaPy, five seeds: CPU", "5 times less", less, their_cpu >= 5 * cpu
+    yield "… and held-out F1", "no worse", f"{f1:.3f} against {their_f1:.3f}", f1 >= their_f1
+
+
+def export():
+    task = data.city_days()
+    X, test = (part.drop("City", "Date", "AQI", task.label).to_numpy().astype(np.float32) for part in task[:2])
+    stock = make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), SMOTE(random_state=0), SVC())
+    stock.fit(X, task.train[task.label].to_numpy().astype(str))
+    theirs = to_onnx(
+        Pipeline([step for step in stock.steps if step[0] != "smote"]), X.shape[1], {SVC: {"zipmap": False}}
+    )
+    ours = run(task)
+    columns = task.test.select(feature.column for feature in ours.bundle.manifest.features).to_numpy()
+    graphs = (Graph(theirs), test[:500]), (Graph(ours.bundle.onnx), columns[:500])
+    their_time, our_time = np.min([[microseconds_a_row(*graph) for graph in graphs] for _ in range(5)], axis=0)
+    faster, smaller = their_time / our_time, len(theirs) / len(ours.bundle.onnx)
+    their_f1, f1 = scores(truth(task), graphs[0][0].run(test))[3], scores(truth(task), ours.answers)[3]
+    work = "The `cpcb_city_day` SVM against the stock export: one row"
+    yield work, "10 times faster", f"{faster:.0f} times ({our_time:.1f} µs against {their_time:.0f} µs)", faster >= 10
+    sizes = f"{len(ours.bundle.onnx) / 1000:.0f} kB against {len(theirs) / 1000:,.0f} kB"
+    yield "… its graph", "20 times smaller", f"{smaller:.0f} times ({sizes})", smaller >= 20
+    yield "… and its F1", "at most 0.01 lower", f"{f1:.3f} against {their_f1:.3f}", f1 >= their_f1 - 0.01
+
+
+def speed():
+    """Whole runs of the command. CPU time is given too, since it does not depend on what else the machine is doing."""
+    rows = data.namp()
+    tasks = {
+        f"`namp_india_2015`, {len(rows):,} rows": data.Task(rows, rows[:10], "bucket"),
+        "50,000 simulated rows of 16 features": data.simulated(50_000, 16, 10),
+        "5,000 simulated rows of 128 features": data.simulated(5_000, 128, 10),
+        "50,000 simulated rows of 128 features": data.simulated(50_000, 128, 10),
+    }
+    for name, task in tasks.items():
+        done = run(task)
+        measured = f"{done.seconds:.0f} s ({done.cpu_seconds:.0f} s of CPU)"
+        yield f"Default `train` on {name}", "120 s", measured, done.seconds < 120
+
+
+PARTS = {part.__name__: part for part in (namp, paper_size, occupancy, auto, search, export, speed)}
+
+
+def main():
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        sys.exit(f"There is no part {unknown.pop()!r}; the parts are {', '.join(PARTS)}.")
+    print("| Work | Target | Measured | Met |\n|---|---|---|---|")
+    with threadpool_limits(1):
+        for name in sys.argv[1:] or PARTS:
+            for work, target, measured, met in PARTS[name]():
+                print(f"| {work} | {target} | {measured} | {'yes' if met else '**no**'} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
