@@ -57,6 +57,20 @@ def test_a_reference_that_mostly_reads_zero_does_not_flatten_the_line():
     assert model.coef_ == pytest.approx([0.5], abs=0.01)
 
 
+@pytest.mark.parametrize("share", [0.03, 0.15])
+def test_a_few_smoky_days_in_clean_air_are_not_taken_for_outliers(share):
+    rng = np.random.default_rng(3)
+    truth = np.where(rng.random(3000) < share, rng.gamma(2, 20, 3000), rng.normal(2, 0.3, 3000))
+    reading = 2 * truth * rng.normal(1, 0.08, 3000) + rng.normal(0, 1, 3000)
+    assert KapurRegressor().fit(reading[:, None], truth).coef_ == pytest.approx([0.5], abs=0.04)
+
+
+def test_rows_that_are_false_on_both_sides_do_not_win_over_a_clear_line():
+    rng, x, y = collocation(400)
+    x[::4, 0], y[::4] = rng.normal(500, 20, 100), rng.normal(100, 5, 100)
+    assert distance_from_truth(KapurRegressor().fit(x, y)) < 0.35
+
+
 @pytest.mark.parametrize("counts", [(50, 50), (80, 20), (30, 30, 30)])
 def test_calibration_against_a_few_span_gases(counts):
     truth = np.repeat(400.0 * np.arange(len(counts)), counts)

@@ -11,18 +11,27 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from entrofuse_models.calibration.starts import (
+    EXACT,
+    INLIER_SCALES,
+    bulk,
+    explained,
+    has_usual_inputs,
+    is_convincing,
+    is_inlier,
+    least_squares,
+    starting_weights,
+)
 from entrofuse_models.entropy.formula import check_orders, from_log_densities, slopes_by_log_density
 from entrofuse_models.entropy.grid import Grid
 from entrofuse_models.entropy.series import Floats
 
 SEARCH_ROWS = 2_000  # starts are compared on this many rows; only the winner meets them all
-FINALISTS = 4
 BANDWIDTH_IN_SCALES = 0.5  # 72 % as efficient as least squares on normal errors; wider lets outliers pull
-INLIER_SCALES = 4.0
+WIDE_BANDWIDTH_IN_STDS = 2.0
+PLAIN_GAIN = 1.5
 
 _FINENESS = 8
-_EXACT = 1e-9  # errors below this share of the target's spread are rounding
-_NORMAL_HALF = 1.349  # the width of the densest half of a standard normal
 
 
 class KapurRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -33,7 +42,7 @@ class KapurRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     Args:
         alpha, beta: The entropy's orders. The default is Rényi's quadratic entropy; lower ones mind outliers more.
-        bandwidth: The kernel's standard deviation, in the unit of `y`. By default, half the errors' robust scale.
+        bandwidth: The kernel's standard deviation, in the unit of `y`. By default it follows the errors' scale.
         n_starts: How many fits to a few random rows are tried as starting points, since the cost is not convex.
         random_state: Seeds the choice of those rows.
 
@@ -73,22 +82,21 @@ class KapurRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         target, target_centre, target_unit = _standardised(np.asarray(y, dtype=np.float64)[kept])
 
         rows = random.choice(len(target), min(len(target), SEARCH_ROWS), replace=False)
-        some_inputs, some_target = inputs[rows], target[rows]
-        starts = _starts(some_inputs, some_target, self.n_starts, random)
-        # A start's errors are tighter than honest ones, so the scale is taken again once the fit has settled.
-        bandwidth = self._bandwidth(some_target - some_inputs @ starts[0], target_unit)
-        fits = [self._descend(some_inputs, some_target, start, bandwidth) for start in starts]
-        _, weights = min(fits, key=lambda fit: fit[0])
-        bandwidth = self._bandwidth(target - inputs @ weights, target_unit)
+        given = None if self.bandwidth is None else self.bandwidth / target_unit
+        weights, bandwidth = self._search(inputs[rows], target[rows], given, random)
+        if not is_convincing(weights, inputs, target):
+            weights, bandwidth = self._reconsider(inputs, target, weights, bandwidth, given)
         entropy, weights = self._descend(inputs, target, weights, bandwidth)
 
         # Entropy is blind to a shift of all errors, so the intercept is their median, outliers aside.
         errors = target - inputs @ weights
-        centre, scale = _bulk(errors, self.n_features_in_)
-        offset = np.median(errors[np.abs(errors - centre) <= INLIER_SCALES * scale])
+        _, scale = bulk(errors, self.n_features_in_)
+        offset = np.median(errors[is_inlier(errors, self.n_features_in_)])
         self.coef_ = weights * target_unit / input_unit
         self.intercept_ = float(target_centre + offset * target_unit - input_centre @ self.coef_)
-        self.outliers_ = np.abs(y - (X @ self.coef_ + self.intercept_)) > INLIER_SCALES * scale * target_unit
+        self.outliers_ = (
+            np.abs(y - (X @ self.coef_ + self.intercept_)) > INLIER_SCALES * max(scale, bandwidth) * target_unit
+        )
         self.bandwidth_ = float(bandwidth * target_unit)
         self.entropy_ = entropy + math.log(target_unit)
         return self
@@ -104,19 +112,43 @@ class KapurRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if not (isinstance(self.n_starts, Integral) and self.n_starts > 0):
             raise ValueError(f"n_starts must be a whole number of at least 1, not {self.n_starts!r}")
 
-    def _bandwidth(self, errors: Floats, target_unit: float) -> float:
-        if self.bandwidth is not None:
-            return self.bandwidth / target_unit
-        return BANDWIDTH_IN_SCALES * _bulk(errors, self.n_features_in_)[1]
+    def _search(
+        self, inputs: Floats, target: Floats, given: float | None, random: np.random.Generator
+    ) -> tuple[Floats, float]:
+        """The weights at the lowest minimum found, and the bandwidth that suits their errors."""
+        starts = starting_weights(inputs, target, self.n_starts, random)
+        bandwidth = given or _narrow_bandwidth(starts[0], inputs, target)
+        _, weights = min((self._descend(inputs, target, start, bandwidth) for start in starts), key=lambda fit: fit[0])
+        # A start's errors are tighter than honest ones, so their scale is taken again.
+        return weights, given or _narrow_bandwidth(weights, inputs, target)
+
+    def _reconsider(
+        self, inputs: Floats, target: Floats, weights: Floats, bandwidth: float, given: float | None
+    ) -> tuple[Floats, float]:
+        """Take another minimum if it foretells plainly more of the target.
+
+        A nearly flat line that ignores the sensor can have the least entropy. In mostly clean air its errors are small
+        in all rows but the few that matter, and spikes in the inputs do not touch it.
+        """
+        overall = least_squares(inputs, target)
+        usual = has_usual_inputs(inputs)
+        central = least_squares(inputs[usual], target[usual])
+        rivals = [
+            (overall, given or max(WIDE_BANDWIDTH_IN_STDS * float(np.std(target - inputs @ overall)), bandwidth)),
+            (central, given or _narrow_bandwidth(central, inputs[usual], target[usual])),
+        ]
+        rivals = [(self._descend(inputs, target, start, width)[1], width) for start, width in rivals]
+        best = max(rivals, key=lambda rival: explained(rival[0], inputs, target))
+        plainly_better = explained(best[0], inputs, target) > PLAIN_GAIN * explained(weights, inputs, target)
+        return best if plainly_better else (weights, bandwidth)
 
     def _descend(self, inputs: Floats, target: Floats, start: Floats, bandwidth: float) -> tuple[float, Floats]:
         """The nearest minimum of the errors' entropy, and the weights there."""
         errors = target - inputs @ start
-        centre, scale = _bulk(errors, inputs.shape[1])
         # In these directions a unit step moves the inliers' errors by one bandwidth, however alike the inputs are.
-        inliers = inputs[np.abs(errors - centre) <= INLIER_SCALES * scale]
+        inliers = inputs[is_inlier(errors, inputs.shape[1])]
         _, lengths, axes = np.linalg.svd(inliers - inliers.mean(axis=0), full_matrices=False)
-        useful = lengths > _EXACT * max(lengths[0], 1)
+        useful = lengths > EXACT * max(lengths[0], 1)
         directions = axes[useful].T * (bandwidth * math.sqrt(len(inliers)) / lengths[useful])
         moves = inputs @ directions
 
@@ -129,6 +161,10 @@ class KapurRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             return cost(step)[0], start
         best = minimize(cost, step, jac=True, method="L-BFGS-B", options={"gtol": 1e-5, "maxiter": 200, "maxls": 8})
         return float(best.fun), start + directions @ best.x
+
+
+def _narrow_bandwidth(weights: Floats, inputs: Floats, target: Floats) -> float:
+    return BANDWIDTH_IN_SCALES * bulk(target - inputs @ weights, len(weights))[1]
 
 
 def error_entropy(errors: Floats, bandwidth: float, alpha: float, beta: float) -> tuple[float, Floats]:
@@ -165,40 +201,3 @@ def _standardised(values: Floats) -> tuple[Floats, Any, Any]:
     unit = np.where(unit > 0, unit, distances.max(axis=0))
     unit = np.where(unit > 0, unit, 1.0)
     return (values - centre) / unit, centre, unit
-
-
-def _bulk(errors: Floats, features: int) -> tuple[float, float]:
-    """Where the densest half of the errors lies, and the standard deviation that its width implies."""
-    ordered = np.sort(errors)
-    size = _half(len(errors), features)
-    widths = ordered[size - 1 :] - ordered[: len(errors) - size + 1]
-    first = widths.argmin()
-    # Rousseeuw and Leroy's allowance for a small sample, whose densest half a fit can squeeze.
-    allowance = 1 + 5 * features / max(len(errors) - features, 1)
-    return ordered[first] + widths[first] / 2, max(widths[first] / _NORMAL_HALF * allowance, _EXACT)
-
-
-def _half(rows: int, features: int) -> int:
-    """Half of the rows, not counting those that a model can pass through exactly."""
-    return min(rows, (rows + features) // 2 + 1)
-
-
-def _starts(inputs: Floats, target: Floats, count: int, random: np.random.Generator) -> list[Floats]:
-    """The weights of the small-sample fits whose errors are tightest, best first."""
-    rows, features = inputs.shape
-    design = np.column_stack([inputs, np.ones(rows)])
-    picks = np.array([random.choice(rows, min(rows, features + 1), replace=False) for _ in range(count)])
-    fits = [np.linalg.lstsq(design, target)[0], *(np.linalg.pinv(design[picks]) @ target[picks, None])[..., 0]]
-
-    def scale(fit: Floats) -> float:
-        return _bulk(target - design @ fit, features)[1]
-
-    def tightened(fit: Floats) -> Floats:
-        for _ in range(3):
-            errors = target - design @ fit
-            nearest = np.abs(errors - _bulk(errors, features)[0]).argsort()[: _half(rows, features)]
-            fit = fit + np.linalg.lstsq(design[nearest], errors[nearest])[0]
-        return fit
-
-    promising = map(tightened, sorted(fits, key=scale)[: 4 * FINALISTS])
-    return [fit[:-1] for fit in sorted(promising, key=scale)[:FINALISTS]]

@@ -1,0 +1,88 @@
+"""Takes a calibration's columns from users' files, and names them as a node knows them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from entrofuse_models.bundle import Feature
+from entrofuse_models.calibration.pairing import Readings
+from entrofuse_models.channels import CHANNELS, conversions
+from entrofuse_models.tables import Column, ReadOptions, Table, read_table
+from entrofuse_models.tables.reader import about
+from entrofuse_models.tables.table import refuse_several_stations
+
+
+class Series(NamedTuple):
+    """Some columns of one file."""
+
+    path: Path
+    features: tuple[Feature, ...]
+    readings: Readings
+    options: ReadOptions
+    notes: list[str]
+
+
+def read_series(path: Path, names: Sequence[str], options: ReadOptions) -> Series:
+    table = read_table(path, options)
+    columns = [table.column(name) for name in names]
+    if displaced := _displaced(table, columns, options):
+        options = replace(options, channels={**options.channels, **displaced})
+        table = read_table(path, options)
+        columns = [table.column(column.name) for column in columns]
+    with about(path, []):
+        if table.time is None:
+            raise ValueError("no times were found in it, and files are joined on time; name them with --time-column")
+        refuse_several_stations({c.name: list(dict.fromkeys(c.text())) for c in table.stations})
+        for column in columns:
+            if not column.is_numeric:
+                raise ValueError(f"{column.name!r} does not hold numbers")
+            if columns.count(column) > 1:
+                raise ValueError(f"{column.name!r} is named twice")
+        readings = Readings.of(table.time, np.column_stack([column.values for column in columns]))
+        if len(readings.stamps) < 2:
+            raise ValueError(f"fewer than two times have a value for {' and '.join(repr(c.name) for c in columns)}")
+    return Series(path, tuple(_feature(column) for column in columns), readings, options, table.notes)
+
+
+def in_unit_of(channel: str, reference: Series) -> Series:
+    """A known channel is published in its own unit, whichever one the reference kept."""
+    (target,) = reference.features
+    if channel not in CHANNELS or target.unit == CHANNELS[channel].unit:
+        return reference
+    unit, known = CHANNELS[channel].unit, conversions(channel)
+    if target.unit not in (None, *known):
+        raise ValueError(
+            f"{reference.path}: {target.column!r} is in {target.unit}, which does not convert to {channel}; "
+            "name the channel to correct with --corrects"
+        )
+    gain, offset = known[target.unit or unit]
+    note = f"is converted to {unit}" if target.unit else f"states no unit and is taken to be in {unit}; --unit sets one"
+    return reference._replace(
+        features=(msgspec.structs.replace(target, unit=unit),),
+        readings=Readings(reference.readings.time, reference.readings.values * gain + offset),
+        notes=[*reference.notes, f"{reference.path.name}: {target.column!r} {note}"],
+    )
+
+
+def _displaced(table: Table, columns: list[Column], options: ReadOptions) -> dict[str, str]:
+    """Chosen columns, such as `pm2.5_atm` or `pm2_5_raw`, whose channel went to a column that was not chosen."""
+    taken = {*options.channels.values(), *(column.channel for column in columns)}
+    bound = {column.channel for column in table.columns}
+    displaced = {}
+    for column in columns:
+        channel = column.quantity
+        if not channel or channel in taken or column.channel in options.channels.values():
+            continue
+        convertible = column.unit in (None, *conversions(channel))
+        if convertible and (channel in bound or column.channel == f"{channel}_raw"):
+            displaced[column.name] = channel
+            taken.add(channel)
+    return displaced
+
+
+def _feature(column: Column) -> Feature:
+    return msgspec.structs.replace(Feature.parse(column.channel), unit=column.unit, column=column.name)
