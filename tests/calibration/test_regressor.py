@@ -89,3 +89,11 @@ def test_units_offsets_and_redundant_inputs_do_not_matter():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         KapurRegressor(**setting).fit(*collocation(20)[1:])
+
+
+def test_spikes_in_a_noisy_sensor_do_not_flatten_the_line():
+    rng = np.random.default_rng(4)
+    reading = rng.gamma(6, 1.6, 2000)
+    truth = 0.5 * reading + rng.normal(0, 1.5, 2000)
+    reading += (rng.random(2000) < 0.4) * rng.uniform(10, 200, 2000)
+    assert KapurRegressor().fit(reading[:, None], truth).coef_ == pytest.approx([0.5], abs=0.05)

@@ -94,9 +94,8 @@ class KapurRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         offset = np.median(errors[is_inlier(errors, self.n_features_in_)])
         self.coef_ = weights * target_unit / input_unit
         self.intercept_ = float(target_centre + offset * target_unit - input_centre @ self.coef_)
-        self.outliers_ = (
-            np.abs(y - (X @ self.coef_ + self.intercept_)) > INLIER_SCALES * max(scale, bandwidth) * target_unit
-        )
+        tolerance = INLIER_SCALES * max(scale, bandwidth) * target_unit
+        self.outliers_ = np.abs(y - (X @ self.coef_ + self.intercept_)) > tolerance
         self.bandwidth_ = float(bandwidth * target_unit)
         self.entropy_ = entropy + math.log(target_unit)
         return self
@@ -133,8 +132,12 @@ class KapurRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         overall = least_squares(inputs, target)
         usual = has_usual_inputs(inputs)
         central = least_squares(inputs[usual], target[usual])
+        errors = target - inputs @ overall
+        errors -= errors.mean()
+        # Errors grow with the reading, and the kernel must be wide enough to hold those of the highest ones.
+        spread = max(math.sqrt(np.mean(part**2)) for part in (errors[usual], errors[~usual]) if len(part))
         rivals = [
-            (overall, given or max(WIDE_BANDWIDTH_IN_STDS * float(np.std(target - inputs @ overall)), bandwidth)),
+            (overall, given or max(WIDE_BANDWIDTH_IN_STDS * spread, bandwidth)),
             (central, given or _narrow_bandwidth(central, inputs[usual], target[usual])),
         ]
         rivals = [(self._descend(inputs, target, start, width)[1], width) for start, width in rivals]

@@ -1,4 +1,4 @@
-"""Where the search for the least error entropy starts, and which of its ends to believe."""
+"""Where the search for the least error entropy starts, and how to judge where it ends."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ _NORMAL_HALF = 1.349  # the width of the densest half of a standard normal
 _PROMISING = 12
 _FINALISTS = 3
 _CONVINCING = 0.8
+_USUAL_SCALES = 2.5
 
 
 def bulk(errors: Floats, features: int) -> tuple[float, float]:
@@ -24,9 +25,9 @@ def bulk(errors: Floats, features: int) -> tuple[float, float]:
     return ordered[first] + widths[first] / 2, max(widths[first] / _NORMAL_HALF * allowance, EXACT)
 
 
-def is_inlier(errors: Floats, features: int) -> NDArray[np.bool_]:
+def is_inlier(errors: Floats, features: int, scales: float = INLIER_SCALES) -> NDArray[np.bool_]:
     centre, scale = bulk(errors, features)
-    return np.abs(errors - centre) <= INLIER_SCALES * scale
+    return np.abs(errors - centre) <= scales * scale
 
 
 def starting_weights(inputs: Floats, target: Floats, count: int, random: np.random.Generator) -> list[Floats]:
@@ -55,7 +56,7 @@ def least_squares(inputs: Floats, target: Floats) -> Floats:
 
 
 def has_usual_inputs(inputs: Floats) -> NDArray[np.bool_]:
-    usual: NDArray[np.bool_] = np.all([is_inlier(column, 0) for column in inputs.T], axis=0)
+    usual: NDArray[np.bool_] = np.all([is_inlier(column, 0, _USUAL_SCALES) for column in inputs.T], axis=0)
     return usual if usual.sum() > inputs.shape[1] + 1 else np.ones(len(inputs), dtype=bool)
 
 
