@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from entrofuse.extras import missing_extra
+
 if TYPE_CHECKING:
     from entrofuse_models.calibration import KapurRegressor
     from entrofuse_models.entropy import joint_kapur_entropy, kapur_entropy
@@ -22,8 +24,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'entrofuse' has no attribute {name!r}")
-    from entrofuse.extras import naming_missing_extra
-
-    with naming_missing_extra(name, "train"):
+    try:
         globals()[name] = getattr(import_module(_HOMES[name]), name)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(missing_extra(name, "train", error), name=error.name) from None
     return globals()[name]

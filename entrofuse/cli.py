@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from entrofuse.extras import naming_missing_extra
+from entrofuse.extras import missing_extra
 
 
 class Listing(NamedTuple):
@@ -38,8 +38,8 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        with naming_missing_extra(f"entrofuse {cmd_name}", COMMANDS[cmd_name].extra):
-            command: click.Command = import_module(f"entrofuse.commands.{cmd_name}").command
+        ctx.meta["command"] = cmd_name
+        command: click.Command = import_module(f"entrofuse.commands.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -57,7 +57,12 @@ class LazyGroup(click.Group):
             raise click.ClickException(
                 f"{error.filename}: {error.strerror}" if error.filename else str(error)
             ) from None
-        except (ValueError, ModuleNotFoundError) as error:
+        except ModuleNotFoundError as error:
+            extra = COMMANDS[name := ctx.meta["command"]].extra
+            raise click.ClickException(
+                missing_extra(f"entrofuse {name}", extra, error) if extra else str(error)
+            ) from None
+        except ValueError as error:
             raise click.ClickException(str(error)) from None
 
 

@@ -30,7 +30,7 @@ class Pacer:
         is_news = (states, label) != (self._states, self._label)
         self._states, self._label = states, label
         end = window.time.timestamp() + self._window
-        if abs(end - now) > self._window / 2:  # cut short, or taken under another clock
+        if not -0.1 < now - end < self._window / 2:  # cut short, or taken under another clock
             return 0
         return sending_time(end, self._zone, self._window, 0 if is_news else self._uplink) - now
 

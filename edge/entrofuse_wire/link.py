@@ -22,6 +22,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from entrofuse_wire.broker_settings import Address, BrokerSettings
 
 log = logging.getLogger(__name__)
+log.addHandler(logging.NullHandler())  # commands that keep no log read `state` instead
 
 LinkState = Literal["connecting", "connected", "unreachable", "refused"]
 

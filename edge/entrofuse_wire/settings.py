@@ -18,6 +18,7 @@ from entrofuse_wire.times import DURATION_FORM, parse_duration
 
 Settings = TypeVar("Settings", bound=msgspec.Struct)
 
+_SECRET_KEYS = ("password", "broker")  # an address may have a login in it
 _TYPE_WORDS = {
     inspect.BoolType: "true or false, without quotes",
     inspect.IntType: "a whole number, without quotes",
@@ -53,7 +54,8 @@ def build_settings(kind: type[Settings], table: Mapping[str, Any], where: str, f
             prepared = _prepare(value, fields[key].type, f"{where}: {key}", folder)
             values[key] = msgspec.convert(prepared, annotations[key])
         except msgspec.ValidationError:
-            raise ValueError(f"{where}: '{key}' is {value!r}, but must be {_allowed(fields[key].type)}") from None
+            given = "" if key in _SECRET_KEYS else f" is {repr(value)[:200]}, but"
+            raise ValueError(f"{where}: '{key}'{given} must be {_allowed(fields[key].type)}") from None
     for key, field in fields.items():
         if field.required and key not in values:
             raise ValueError(f"{where}: '{key}' is missing; it must be {_allowed(field.type)}")

@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from entrofuse.commands.service import config_option, on_stop_signal, start_log
-from entrofuse.extras import naming_missing_extra
 from entrofuse_gateway.gateway import Gateway
 from entrofuse_gateway.settings import read_gateway_settings
 
@@ -15,5 +14,4 @@ def command(config: Path) -> None:
     start_log(verbose=False)
     gateway = Gateway(read_gateway_settings(config))
     on_stop_signal(gateway.stop)
-    with naming_missing_extra("entrofuse gateway", "gateway"):
-        gateway.run()
+    gateway.run()

@@ -22,7 +22,7 @@ def start_log(verbose: bool) -> None:
         logging.getLogger(package).setLevel(logging.DEBUG if verbose else logging.INFO)
 
 
-def on_stop_signal(stop: Callable[[], None]) -> None:
-    for number in (signal.SIGTERM, signal.SIGINT):
+def on_stop_signal(stop: Callable[[], None], *others: signal.Signals) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT, *others):
         # From a thread, since the interrupted code may hold the very lock that `stop` needs.
         signal.signal(number, lambda *_: threading.Thread(target=stop).start())

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from entrofuse_models.spreadsheet import as_text
-
 from entrofuse_wire.messages import unpack_window
 from entrofuse_wire.times import iso_time
 

@@ -1,0 +1,109 @@
+"""The demo's files and processes, which are the same ones that a real site has."""
+
+import csv
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from entrofuse.demo.stories import Story, Values
+from entrofuse_bridge.emulators import EmulatedSensor
+
+ZONE = "roof"
+WINDOW = 1.0
+LEVELS = ("low", "medium", "high")
+
+
+def free_port(wanted: int) -> int:
+    """`wanted` if nobody has it, else any."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", wanted))
+        except OSError:
+            probe.bind(("127.0.0.1", 0))
+        port: int = probe.getsockname()[1]
+        return port
+
+
+class Site:
+    def __init__(self, folder: Path, story: Story, stack: ExitStack) -> None:
+        self._folder = folder
+        self._story = story
+        self._stack = stack
+        self._sensors: dict[tuple[str, str], EmulatedSensor] = {}
+        self._services: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start_training(self) -> "subprocess.Popen[bytes]":
+        """The class is a rule of our own making: which third of its range the lead channel is in."""
+        examples = self._story.examples
+        lead = examples[self._story.lead]
+        levels = np.array(LEVELS)[np.searchsorted(np.quantile(lead, [1 / 3, 2 / 3]), lead)]
+        with (self._folder / "examples.csv").open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([[*examples, "class"], *zip(*examples.values(), levels, strict=True)])
+        options = ["--label", "class", "--features", ",".join(examples), "--missing", "none", "--budget", "5s"]
+        return self._start("training", "train", "examples.csv", *options, "--out", "level.efm")
+
+    def start_gateway(self, port: int) -> None:
+        self._start_service("gateway", "gateway", f'local_port = {port}\nstate_dir = "gateway"\n')
+
+    def start_nodes(self, port: int) -> None:
+        for number, node in enumerate(self._story.nodes):
+            settings = (
+                f'id = "{node}"\nzone = "{ZONE}"\nbroker = "mqtt://127.0.0.1:{port}"\nstate_dir = "node-{number}"\n'
+            )
+            tables = ""
+            for name, (kind, _) in self._story.sensors.items():
+                link = self._folder / f"tty-{number}-{name}"
+                self._sensors[node, name] = self._stack.enter_context(EmulatedSensor(kind, link))
+                tables += f'\n[[sensor]]\nname = "{name}"\ntype = "{kind}"\nport = "{link.name}"\nwarmup = "0s"\n'
+            self._start_service(f"node-{number}", "node", settings, tables)
+
+    @property
+    def ports_are_open(self) -> bool:
+        return all(sensor.openings for sensor in self._sensors.values())
+
+    def send(self, readings: Mapping[str, Values]) -> None:
+        for node, values in readings.items():
+            for name, (_, channels) in self._story.sensors.items():
+                self._sensors[node, name].send({channel: values[channel] for channel in channels if channel in values})
+
+    def check(self) -> None:
+        for name, process in self._services.items():
+            if process.poll() is not None:
+                raise self.failure(name)
+
+    def failure(self, name: str) -> ValueError:
+        last_lines = (self._folder / f"{name}.log").read_text(errors="replace").strip().splitlines()[-3:]
+        return ValueError(f"the demo's {name} failed: {' '.join(last_lines)}")
+
+    def _start_service(self, name: str, command: str, settings: str, tables: str = "") -> None:
+        text = f'{settings}window = "{WINDOW:g}s"\nmodel = "level.efm"\n{tables}'
+        (self._folder / f"{name}.toml").write_text(text, encoding="utf-8")
+        self._services[name] = self._start(name, command, "--config", f"{name}.toml")
+
+    def _start(self, name: str, *arguments: str) -> "subprocess.Popen[bytes]":
+        return self._stack.enter_context(_running(self._folder, name, arguments))
+
+
+@contextmanager
+def _running(folder: Path, name: str, arguments: tuple[str, ...]) -> Iterator["subprocess.Popen[bytes]"]:
+    command = [sys.executable, "-P", "-m", "entrofuse.demo.child", *arguments]
+    with (
+        (folder / f"{name}.log").open("wb") as log,
+        # A session of its own keeps Ctrl-C for the demo, which then stops everything in order.
+        subprocess.Popen(
+            command, cwd=folder, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
+        ) as child,
+    ):
+        try:
+            yield child
+        finally:
+            child.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(5)
+            child.kill()

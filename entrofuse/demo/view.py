@@ -1,0 +1,129 @@
+"""What the demo shows. All of it but the simulation's own truth comes off the broker, as any subscriber sees it."""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from statistics import fmean
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from entrofuse.demo.site import WINDOW
+from entrofuse.demo.stories import Moment, Story
+from entrofuse_models.channels import CHANNELS
+from entrofuse_models.windows import window_start
+from entrofuse_wire.messages import Reading, RefusedError, Summary, decode
+from entrofuse_wire.reports import FusedReport, HealthChange
+
+TREND_WINDOWS = 24
+_BARS = "▁▂▃▄▅▆▇█"
+_TRUTH = "true value"
+_AVERAGE = "plain average"
+_FUSED = "FUSED"
+
+
+class View:
+    def __init__(self, story: Story, say: Callable[[str], None]) -> None:
+        self._story = story
+        self._say = say
+        self._lock = threading.Lock()
+        self._caption = "waiting for the first windows"
+        self._truths: defaultdict[float, list[float]] = defaultdict(list)
+        self._arrived: defaultdict[float, dict[str, tuple[Reading, object]]] = defaultdict(dict)
+        self._shown: dict[str, tuple[Reading, object]] = {}
+        self._states: dict[str, str] = {}
+        self._fused: FusedReport | None = None
+        self._trends: defaultdict[str, deque[float | None]] = defaultdict(lambda: deque(maxlen=TREND_WINDOWS))
+        self._events: deque[str] = deque(maxlen=4)
+
+    def played(self, moment: Moment, now: float) -> None:
+        with self._lock:
+            if moment.truth is not None:
+                self._truths[window_start(now, WINDOW)].append(moment.truth)
+                if moment.caption != self._caption:
+                    self._say(f"simulation: {moment.caption}")
+            self._caption = moment.caption
+
+    def heard(self, topic: str, payload: bytes) -> None:
+        with self._lock, suppress(RefusedError):
+            if topic.endswith("/summary"):
+                self._summary(decode(payload, Summary))
+            elif topic.endswith("/fused"):
+                self._report(decode(payload, FusedReport))
+            else:
+                self._change(decode(payload, HealthChange))
+
+    def __rich__(self) -> RenderableType:
+        with self._lock:
+            return Group(Text(self._caption, "bold"), self._table(), *(Text(event, "dim") for event in self._events))
+
+    def _summary(self, summary: Summary) -> None:
+        for window in summary.windows:
+            for channels in window.sensors.values():
+                if self._story.lead in channels:
+                    self._arrived[window.time.timestamp()][summary.node] = channels[self._story.lead], window.label
+
+    def _change(self, change: HealthChange) -> None:
+        if change.channel == self._story.lead:
+            self._states[change.node] = change.state
+            self._events.append(f"gateway: {change.node} is {change.state}: {change.reason}")
+            self._say(self._events[-1])
+
+    def _report(self, report: FusedReport) -> None:
+        time = report.time.timestamp()
+        self._shown, truths = self._arrived[time], self._truths[time]
+        for by_slot in (self._arrived, self._truths):
+            for slot in [slot for slot in by_slot if slot <= time]:
+                del by_slot[slot]
+        if not (fused := report.channels.get(self._story.lead)):
+            return
+        self._fused = report
+        means = {node: reading.mean for node, (reading, _) in self._shown.items() if reading.mean is not None}
+        values = means | {_FUSED: fused.value} | ({_AVERAGE: fmean(means.values())} if means else {})
+        values |= {_TRUTH: fmean(truths)} if truths else {}
+        for row in (*self._story.nodes, _AVERAGE, _FUSED, _TRUTH):
+            self._trends[row].append(values.get(row))
+        figures = ", ".join(f"{row.lower()} {value:.1f}" for row, value in values.items())
+        self._say(f"{report.time:%H:%M:%S} {self._story.lead}: {figures}; class {report.label or 'withheld'}")
+
+    def _table(self) -> Table:
+        channel = CHANNELS.get(self._story.lead)
+        table = Table(box=None, padding=(0, 1), show_edge=False, header_style="underline")
+        table.add_column("", no_wrap=True, max_width=16)
+        table.add_column(Text(f"{channel.title} {channel.unit}" if channel else self._story.lead), justify="right")
+        table.add_column("trend", width=TREND_WINDOWS, no_wrap=True)
+        table.add_column("entropy", justify="right")
+        table.add_column("class", min_width=6)
+        table.add_column("health", min_width=9)
+        for node in self._story.nodes:
+            reading, label = self._shown.get(node, (Reading(0), None))
+            state = self._states.get(node, "ok") if self._fused else ""
+            style = "" if state in ("ok", "") else "bold red"
+            table.add_row(
+                *self._row(node), _number(reading.entropy, 2), Text(str(label or "-")), Text(state), style=style
+            )
+        table.add_row(*self._row(_AVERAGE), style="dim")
+        if self._fused:
+            fused = self._fused.channels[self._story.lead]
+            used = f"{len(fused.sources)} of {len(self._story.nodes)}" if fused.state == "ok" else fused.state
+            label = Text(self._fused.label or "-")
+            table.add_row(*self._row(_FUSED), _number(fused.entropy, 2), label, Text(used), style="bold green")
+        if any(value is not None for value in self._trends[_TRUTH]):
+            table.add_row(*self._row(_TRUTH), style="cyan")
+        return table
+
+    def _row(self, name: str) -> tuple[Text, str, str]:
+        trend = self._trends[name]
+        scale = [value for values in self._trends.values() for value in values if value is not None]
+        return Text(name), _number(trend[-1] if trend else None, 1), _bars(trend, scale)
+
+
+def _number(value: float | None, digits: int) -> str:
+    return "-" if value is None else f"{value:.{digits}f}"
+
+
+def _bars(values: Sequence[float | None], scale: Sequence[float]) -> str:
+    low, span = min(scale, default=0), (max(scale, default=0) - min(scale, default=0)) or 1
+    return "".join(" " if value is None else _BARS[round((value - low) / span * (len(_BARS) - 1))] for value in values)

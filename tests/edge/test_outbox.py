@@ -1,0 +1,120 @@
+import pytest
+
+from entrofuse_edge.outbox import Outbox
+from entrofuse_edge.outbox_file import PAGE, RESERVE_BYTES
+from entrofuse_edge.settings import NodeSettings
+from entrofuse_wire.clock import Timebase
+from tests.edge.windows import BOOT, NEXT_BOOT, START, typical_window
+from tests.faults import small_disk
+
+
+def opened(folder, boot=BOOT, machine="m1", megabytes=512):
+    return Outbox(folder, megabytes << 20, boot, machine)
+
+
+def filled(outbox, seqs, **options):
+    for seq in seqs:
+        outbox.add(typical_window(seq, **options))
+    outbox.save()
+    return outbox
+
+
+def waiting(outbox):
+    return [entry.window.seq for entry in outbox.after(0)]
+
+
+def bytes_in(folder):
+    return sum(path.stat().st_size for path in folder.iterdir())
+
+
+def test_what_is_acknowledged_stays_gone_and_the_rest_stays(tmp_path):
+    outbox = filled(opened(tmp_path), range(5))
+    for _ in range(2):
+        outbox.remove(BOOT, [1, 3, 99])
+    assert (len(outbox), waiting(outbox)) == (3, [0, 2, 4])
+    outbox.close()
+    assert [entry.window for entry in opened(tmp_path, NEXT_BOOT).after(0)] == [typical_window(n) for n in (0, 2, 4)]
+
+
+def test_at_its_limit_the_oldest_are_dropped_and_counted_across_restarts(tmp_path):
+    filled(opened(tmp_path, megabytes=1), range(3000)).close()
+    outbox = opened(tmp_path, NEXT_BOOT, megabytes=1)
+    dropped = outbox.lost["outbox_full"]
+    assert 0 < dropped < 2500
+    assert waiting(outbox) == list(range(dropped, 3000))
+    assert bytes_in(tmp_path) <= 1 << 20
+
+
+def test_the_default_holds_far_more_than_a_month_and_space_comes_back(tmp_path):
+    outbox = filled(opened(tmp_path), range(10 * 1440))
+    defaults = dict(zip(NodeSettings.__struct_fields__[::-1], NodeSettings.__struct_defaults__[::-1], strict=False))
+    assert bytes_in(tmp_path) * 3 < (defaults["outbox_mb"] << 20) / 5
+    outbox.remove(BOOT, list(range(10 * 1440)))
+    assert len(outbox) == 0
+    assert bytes_in(tmp_path) < 1.2 * RESERVE_BYTES
+
+
+@pytest.mark.parametrize("while_running", [False, True])
+def test_damage_in_the_middle_costs_only_the_windows_there(tmp_path, while_running):
+    outbox = filled(opened(tmp_path, megabytes=2), range(900))
+    if not while_running:
+        outbox.close()
+    content = bytearray((tmp_path / "outbox.sqlite").read_bytes())
+    page = content.index(BOOT.encode() + b"\x78", len(content) // 2) // PAGE * PAGE
+    content[page : page + PAGE] = bytes(PAGE)
+    content[24:28] = content[92:96] = b"\0\0\xff\xff"  # a new change counter, so that SQLite drops its cache
+    (tmp_path / "outbox.sqlite").write_bytes(content)
+    outbox = outbox if while_running else opened(tmp_path, NEXT_BOOT, megabytes=2)
+    waiting(outbox)
+    assert 890 <= len(set(waiting(outbox))) == len(outbox) < 900
+    assert "damaged" in outbox.problems[0]
+    assert outbox.lost["damaged"] == (900 - len(outbox) if while_running else 0)
+
+
+def test_a_window_that_fails_its_checksum_is_counted(tmp_path):
+    filled(opened(tmp_path), [0]).close()
+    content = bytearray((tmp_path / "outbox.sqlite").read_bytes())
+    content[content.index(BOOT.encode() + b"\x78") + 100] ^= 0xFF
+    (tmp_path / "outbox.sqlite").write_bytes(content)
+    outbox = opened(tmp_path, NEXT_BOOT)
+    assert (waiting(outbox), len(outbox), outbox.lost) == ([], 0, {"damaged": 1})
+
+
+def test_past_its_reserve_on_a_full_disk_it_holds_windows_and_counts_them_if_killed(tmp_path):
+    with small_disk(tmp_path / "disk", 8) as disk:
+        if not disk:
+            pytest.skip("filling a disk needs the right to mount one")
+        outbox = opened(disk.path)
+        disk.fill()
+        filled(outbox, range(9000))
+        assert waiting(outbox) == list(range(9000))
+        assert "cannot be written" in outbox.problems[0]
+        survivor = opened(disk.path, NEXT_BOOT)
+        assert len(survivor) > 4000
+        assert len(survivor) + survivor.lost["disk_failed"] == 9000
+
+
+def test_held_windows_reach_the_disk_once_it_works(tmp_path):
+    outbox = filled(opened(tmp_path / "later"), range(3))
+    assert outbox.problems and waiting(outbox) == [0, 1, 2]
+    (tmp_path / "later").mkdir()
+    assert not filled(outbox, [3]).problems
+    assert waiting(opened(tmp_path / "later", NEXT_BOOT)) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(("machine", "clock", "time"), [("m1", "gateway", START + 60), ("rebooted", "unknown", 60)])
+def test_an_earlier_run_learns_the_time_only_if_the_machine_stayed_up(tmp_path, machine, clock, time):
+    first = opened(tmp_path)
+    first.set_timebase(Timebase(0, "unknown", 0))
+    filled(first, [1], clock="unknown", offset=0).close()
+    second = opened(tmp_path, NEXT_BOOT, machine)
+    second.set_timebase(Timebase(START, "gateway", 500))
+    (entry,) = second.after(0)
+    assert (entry.window.clock, entry.window.time.timestamp()) == (clock, time)
+
+
+def test_a_time_learned_before_a_reboot_is_kept(tmp_path):
+    first = filled(opened(tmp_path), [1], clock="unknown", offset=0)
+    first.set_timebase(Timebase(START, "ntp", 500))
+    (entry,) = opened(tmp_path, NEXT_BOOT, "rebooted").after(0)
+    assert (entry.window.clock, entry.window.time.timestamp()) == ("ntp", START + 60)

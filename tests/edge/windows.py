@@ -1,0 +1,13 @@
+import random
+
+from entrofuse_wire.messages import Reading, Window, moment
+
+BOOT, NEXT_BOOT = "a" * 16, "b" * 16
+START = 1_800_000_000
+
+
+def typical_window(seq, clock="ntp", offset=START):
+    """A minute of a typical node: twelve channels."""
+    noise = random.Random(seq).random
+    channels = {f"channel_{n}": Reading(60, noise(), noise(), round(noise(), 1), 2.0, noise()) for n in range(12)}
+    return Window(seq, moment(offset + 60 * seq), 60, {"sensor": channels}, monotonic=60.0 * seq, clock=clock)

@@ -1,0 +1,263 @@
+"""Real brokers, nodes and gateways as processes on loopback, for system tests and benchmarks."""
+
+import csv
+import json
+import os
+import random
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from itertools import count
+
+from entrofuse_bridge.emulators import EmulatedSensor
+from entrofuse_wire.broker_settings import BrokerSettings
+from entrofuse_wire.link import Link
+from entrofuse_wire.times import iso_time
+from tests.waiting import wait_for
+
+MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
+ENTROFUSE = [sys.executable, "-P", "-m", "entrofuse"]
+EMBEDDED_BROKER = """
+import signal, sys
+from entrofuse_gateway.embedded_broker import embedded_broker
+with embedded_broker(int(sys.argv[1])):
+    signal.pause()
+"""
+# Runs entrofuse with a wall clock that is off by the number of seconds in a file.
+WITH_WRONG_CLOCK = """
+import sys, time
+from pathlib import Path
+from entrofuse.cli import main
+error, true_time = Path(sys.argv.pop(1)), time.time
+time.time = lambda: true_time() + float(error.read_text())
+main()
+"""
+
+
+def free_port():
+    """Below the kernel's own range, so that no outgoing connection takes it while its server restarts."""
+    while True:
+        port = random.SystemRandom().randrange(10_000, 30_000)
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def unix(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+def toml(settings, sensors=()):
+    def lines(table):
+        return "".join(
+            f"{key} = {json.dumps(value, default=str)}\n" for key, value in table.items() if value is not None
+        )
+
+    return lines(settings) + "".join(f"\n[[sensor]]\n{lines(sensor)}" for sensor in sensors)
+
+
+def reading(mean, std=1.0, state="ok"):
+    entropy = 1.4 if std else -1.0
+    return {
+        "count": 20,
+        "mean": mean,
+        "std": std,
+        "min": mean - std,
+        "max": mean + std,
+        "entropy": entropy,
+        "state": state,
+    }
+
+
+def window(seq, start, seconds, mean=10.0, **others):
+    """A window with only the documented keys, as another program's node would send it."""
+    sensors = {"dust": {"pm2_5": reading(mean)}}
+    return {
+        "seq": seq,
+        "time": iso_time(start),
+        "seconds": seconds,
+        "sensors": sensors,
+        "label": None,
+        "model": None,
+    } | others
+
+
+class Service:
+    def __init__(self, command, log, port=None):
+        self.command, self.log_path, self.port = [str(part) for part in command], log, port
+        self.process = None
+
+    def start(self):
+        with self.log_path.open("ab") as log:
+            self.process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        if self.port:
+            wait_for(lambda: is_listening(self.port))
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        return self.process.wait(30)
+
+    @property
+    def alive(self):
+        return self.process.poll() is None
+
+    @property
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+
+class Node(Service):
+    @property
+    def closed(self):
+        """The boot and seq of every window that any run of this node has closed."""
+        return [(boot, int(seq)) for boot, seq in re.findall(r"closed window (\w+)/(\d+)\n", self.log)]
+
+    def wait_to_close(self, more):
+        wanted = len(self.closed) + more
+        wait_for(lambda: len(self.closed) >= wanted, 60)
+
+    def set_clock_error(self, seconds):
+        (new := self.clock_file.with_suffix(".new")).write_text(str(seconds))
+        new.replace(self.clock_file)
+
+
+class Listener:
+    """Any subscriber; it also publishes."""
+
+    def __init__(self, port, topic="entrofuse/#"):
+        self.heard = []
+        settings = BrokerSettings(local_port=port)
+        self.link = Link(
+            settings, os.urandom(8).hex(), [topic], lambda *message: self.heard.append((*message, time.time()))
+        )
+
+    def on(self, ending):
+        return [json.loads(payload) for topic, payload, _ in list(self.heard) if topic.endswith(ending)]
+
+    def windows(self, node):
+        return [window for summary in self.on(f"/node/{node}/summary") for window in summary["windows"]]
+
+    def publish(self, topic, payload):
+        assert self.link.publish(topic, payload if isinstance(payload, bytes) else json.dumps(payload).encode())
+
+    def send_windows(self, node, *windows, boot="b1", zone="roof"):
+        self.publish(f"entrofuse/{zone}/node/{node}/summary", {"v": 1, "node": node, "boot": boot, "windows": windows})
+
+    def acknowledged(self, node):
+        return [seq for ack in self.on(f"/to/{node}/ack") for seq in ack["seqs"]]
+
+
+class Rig(ExitStack):
+    def __init__(self, folder, broker="embedded", window="500ms"):
+        super().__init__()
+        self.folder, self.broker_kind, self.window = folder, broker, window
+        self.port = free_port()
+        self.services = []
+        self._feeds = []
+        self._done = threading.Event()
+        feeder = threading.Thread(target=self._feed, daemon=True)
+        feeder.start()
+        self.callback(feeder.join)
+        self.callback(self._done.set)
+
+    def broker(self, extra="allow_anonymous true"):
+        command = [sys.executable, "-P", "-c", EMBEDDED_BROKER, self.port]
+        if self.broker_kind == "mosquitto":
+            config = self.folder / "mosquitto.conf"
+            config.write_text(f"user root\nlistener {self.port} 127.0.0.1\nset_tcp_nodelay true\n{extra}\n")
+            command = [MOSQUITTO, "-c", config]
+        return self.run(Service(command, self.folder / "broker.log", self.port))
+
+    def gateway(self, name="gateway", wait=True, **settings):
+        config = self.folder / f"{name}.toml"
+        config.write_text(toml(self._shared(name) | {"http": f"127.0.0.1:{free_port()}"} | settings))
+        gateway = self.run(Service([*ENTROFUSE, "gateway", "--config", config], self.folder / f"{name}.log"))
+        if wait:
+            wait_for(lambda: "broker connected" in gateway.log or not gateway.alive)
+            assert gateway.alive, gateway.log
+        return gateway
+
+    def sensor(self, name, values=None, kind="lines"):
+        """An emulated sensor that sends `values(step)` twenty times a second; by default, noise around 10."""
+        emulated = self.enter_context(EmulatedSensor(kind, self.folder / f"tty-{name}"))
+        noise = random.Random(name)
+        self._feeds.append((emulated, values or (lambda _: {"pm2_5": round(noise.gauss(10, 1.5), 1)})))
+        emulated.table = {"name": name, "type": kind, "port": emulated.link, "warmup": "0s"}
+        return emulated
+
+    def node(self, name, sensors=None, clock_error=None, **settings):
+        sensors = [self.sensor(f"{name}-dust")] if sensors is None else sensors
+        config = self.folder / f"{name}.toml"
+        tables = [getattr(sensor, "table", sensor) for sensor in sensors]
+        config.write_text(toml(self._shared(name) | {"id": name, "zone": "roof"} | settings, tables))
+        clock_file = self.folder / f"{name}.clock"
+        program = ENTROFUSE if clock_error is None else [sys.executable, "-P", "-c", WITH_WRONG_CLOCK, clock_file]
+        node = Node([*program, "node", "--config", config, "--verbose"], self.folder / f"{name}.log")
+        node.sensors, node.clock_file = sensors, clock_file
+        node.set_clock_error(clock_error)
+        return self.run(node)
+
+    def listener(self, topic="entrofuse/#"):
+        listener = Listener(self.port, topic)
+        self.enter_context(listener.link)
+        wait_for(lambda: listener.link.connected)
+        return listener
+
+    def run(self, service):
+        self.services.append(service)
+        self.callback(lambda: service.process and service.kill())
+        return service.start()
+
+    def command(self, *arguments):
+        done = subprocess.run([*ENTROFUSE, *map(str, arguments)], cwd=self.folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def export(self, gateway="gateway"):
+        self.command("export", "--config", f"{gateway}.toml", "--out", "export.csv")
+        with (self.folder / "export.csv").open(encoding="utf-8") as file:
+            return list(csv.DictReader(file))
+
+    def stored(self, node):
+        """The boot and seq of each stored window of a node, with any repeats."""
+        rows = [row for row in self.export() if row["node"] == node]
+        first_source = {}
+        for row in rows:
+            first_source.setdefault((row["boot"], row["seq"]), (row["sensor"], row["channel"]))
+        return [
+            (row["boot"], int(row["seq"]))
+            for row in rows
+            if (row["sensor"], row["channel"]) == first_source[row["boot"], row["seq"]]
+        ]
+
+    def status(self, node=None):
+        report = json.loads(self.command("status", "--config", "gateway.toml", "--json"))
+        return next((entry for entry in report["nodes"] if entry["id"] == node), {}) if node else report
+
+    def _shared(self, name):
+        return {"broker": f"mqtt://127.0.0.1:{self.port}", "state_dir": f"state-{name}", "window": self.window}
+
+    def _feed(self):
+        for step in count():
+            if self._done.wait(0.05):
+                return
+            for emulated, values in list(self._feeds):
+                if sample := values(step):
+                    emulated.send(sample)

@@ -1,0 +1,25 @@
+import subprocess
+import sys
+
+import pytest
+
+HEAVY = {"sklearn", "scipy", "pandas", "polars", "onnx", "onnxruntime", "rich", "amqtt", "matplotlib", "cryptography"}
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True)
+
+
+def test_a_node_loads_no_heavy_library():
+    loaded = python("import sys, entrofuse.cli, entrofuse.commands.node; print(*sys.modules)").stdout.split()
+    assert "entrofuse_edge.node" in loaded
+    assert not HEAVY & set(loaded)
+
+
+@pytest.mark.parametrize(("command", "module", "extra"), [("train", "polars", "train"), ("demo", "amqtt", "all")])
+def test_a_command_whose_extra_is_missing_says_what_to_install(command, module, extra):
+    done = python(
+        f"import sys; sys.modules['{module}'] = None; from entrofuse.cli import main; main(['{command}', '-h'])"
+    )
+    assert done.returncode == 1 and f"pip install '.[{extra}]'" in done.stderr
+    assert "Traceback" not in done.stderr
