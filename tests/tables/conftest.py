@@ -1,6 +1,6 @@
 import pytest
 
-from entrofuse_models.tables import ReadOptions, read_table, sources, spool
+from entrofuse_models.tables import ReadOptions, read_table, spool, text_file
 
 
 @pytest.fixture
@@ -20,5 +20,5 @@ def read(save):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make a small file cross as many blocks and batches as a huge one."""
-    monkeypatch.setattr(sources, "BLOCK_CHARACTERS", 2000)
+    monkeypatch.setattr(text_file, "BLOCK_CHARACTERS", 2000)
     monkeypatch.setattr(spool, "BATCH_CELLS", 1024)

@@ -65,9 +65,10 @@ def test_quotes_inside_cells_lose_no_rows(read, small_blocks):
         (f"{HEAD}\n{ONE}\n{TWO},5\n", "row 3 has a cell, '5', under no heading"),
         (f"{HEAD}\n{ONE}\n{TWO},,,5\n", "row 3 has a cell, '5', under no heading"),
         (f'{HEAD}\n{ONE}\n2024-01-31,1,"open\n{TWO}\n{TWO}\n', "row 3 opens a quote"),
+        (f"{CLEAN}time,door,pm25\n{ONE}\n", "row 4 starts a second table"),
         ("x" * 2_000_000, "line of over"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_broken_file_is_refused_with_the_cause(read, text, message):
     with pytest.raises(ValueError, match=rf"data\.csv: .*{message}"):
@@ -107,3 +108,28 @@ def test_of_several_sheets_one_must_be_chosen(tmp_path):
     with pytest.raises(ValueError, match="--sheet 'Roof'"):
         read_table(path)
     assert read_table(path, ReadOptions(sheet="yard")).column("amps").values[0] == 2 * 1.23456789e-11
+
+
+def test_tables_stacked_in_a_sheet_are_joined_on_their_times(tmp_path):
+    first, second = "13-04-2020 00:00", "13-04-2020 01:00"
+    rows = [["From Date", "PM2.5"], [first, 1], [second, 2], [], ["Prescribed Standards", "0-80", "0-80"]]
+    rows += [["From Date", "NO2", "SO2"], [first, 3, 5], [second, 4, 6]]
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate(rows):
+            sheet.write_row(at, 0, row)
+    table = read_table(tmp_path / "a.xlsx")
+    assert {c.name: c.values.tolist() for c in table.columns} == {"PM2.5": [1, 2], "NO2": [3, 4], "SO2": [5, 6]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,colour,x\na,red,\nb,F,\nc,red,4\nd,red,5\n",
+        "x,label\nNA,walk\nerr,sit\n1,run\n2,run\n",
+        "Roof\nname,x\na,big\nb,3\nc,4\nd,5\n",
+        '"#","Date, GMT","Temp, °F",x\n' + "1,2024-01-31,70,4\n" * 4,
+    ],
+)
+def test_first_rows_without_numbers_are_data_all_the_same(read, text):
+    assert len(read(text).column("x").values) == 4

@@ -38,13 +38,31 @@ _QUANTITIES = {
     "hcho_ppb": r"hcho|ch2o|formaldehyde",
 }
 # Words that leave the quantity what it is. Any other (dew point, CPU, index, slope) makes it something else.
-_BEFORE = re.compile(r"(?:(?:air|ambient|indoor|outdoor|relative|rel|current|avg|mean|average|raw|corrected) ?)*")
+_BEFORE = re.compile(
+    r"(?:(?:air|ambient|indoor|outdoor|relative|rel|current|daily|hourly|avg|mean|average|raw|corrected) ?)*"
+)
 _AFTER = (
     r"(?: (?:raw|corrected|calibrated|compensated|avg|mean|average|conc|concentration|mass|value|level|ref|reference"
     r"|atm|env|alt|standard|cf ?1|[ab]|\d{5}|local conditions))*"
 )
 _ANY_QUANTITY = "|".join(f"(?P<{channel}>{spellings})" for channel, spellings in _QUANTITIES.items())
 _QUANTITY = re.compile(rf"(?:\b|(?<=air)|(?<=ambient)|(?<=relative)|(?<=rel))(?:{_ANY_QUANTITY}){_AFTER}$")
+
+TIME_UNIT_WORDS = {
+    "ns": "ns|nanos|nanoseconds?",
+    "us": "us|μs|micros|microseconds?",
+    "ms": "ms|millis|milliseconds?",
+    "s": "s|secs?|seconds?",
+    "m": "mins?|minutes?",
+    "h": "h|hours?",
+    "d": "days?",
+}
+_TIME_NAME = re.compile(
+    r"(?:(?:unix|epoch|utc|local|elapsed|sample|sampling|from) ?)*"
+    r"(?:date ?time|time ?stamp|time|date|datum|ts|t|epoch|unix|elapsed|millis|created at"
+    r"|last (?:changed|updated|seen))"
+    rf"(?: (?:utc|gmt|local|unix|epoch|ts|{'|'.join(TIME_UNIT_WORDS.values())}))*"
+)
 
 
 class Header(NamedTuple):
@@ -58,7 +76,11 @@ def words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", _folded(name)))
 
 
-def without_brackets(name: str) -> str:
+def is_time_name(name: str) -> bool:
+    return bool(_TIME_NAME.fullmatch(words(name)))
+
+
+def _without_brackets(name: str) -> str:
     return _BRACKETS.sub(" ", unicodedata.normalize("NFKC", name))
 
 
@@ -92,7 +114,7 @@ def node_name(name: str) -> str:
 
 def find_name(wanted: str, names: list[str]) -> list[int]:
     """Which of the names a user means: the closest spelling wins."""
-    spellings = [(name, words(name), parse_header(name).words, words(without_brackets(name))) for name in names]
+    spellings = [(name, words(name), parse_header(name).words, words(_without_brackets(name))) for name in names]
     for level, target in enumerate((wanted.strip(), *[words(wanted)] * 3)):
         if target and (found := [at for at, spelled in enumerate(spellings) if spelled[level] == target]):
             return found

@@ -5,12 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from itertools import islice
-from statistics import median_high
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from entrofuse_models.spreadsheet import as_written
-from entrofuse_models.tables.headers import parse_unit
+from entrofuse_models.tables.headers import is_time_name, parse_header, parse_unit
 from entrofuse_models.tables.numbers import NO_NUMBER
 from entrofuse_models.tables.stamps import is_time_of_day, match_stamp
 
@@ -26,6 +25,7 @@ class Layout(NamedTuple):
     names: list[str]  # "" where the header has none
     units: list[str | None]
     start: int  # how many rows come before the data
+    is_doubtful: bool  # some row above the header looks like data
 
 
 def split_lines(lines: Iterable[str], separator: str) -> "csv._reader":  # type: ignore[name-defined]
@@ -52,21 +52,20 @@ def find_layout(sample: list[list[str]], header_row: int | None) -> Layout:
     if header_row is not None and not (0 < header_row <= len(rows) and any(rows[header_row - 1])):
         raise ValueError(f"--header-row {header_row} is not a filled row among the first {SAMPLE_ROWS}")
     last = list(islice((row for row in reversed(rows) if any(map(is_value, row))), 20))
-    data = _first_data_row(rows, last)
-    width = median_high(sum(map(bool, row)) for row in last or rows)
-    head = _header_row(rows[:data], width) if header_row is None else header_row - 1
+    columns = _columns_of(is_value, last) or {at for row in last for at, cell in enumerate(row) if is_value(cell)}
+    filled = [at for at, row in enumerate(rows) if any(row)]
+    data = _first_data_row(rows, columns, _columns_of(match_stamp, last)) if last else filled[0] + 1
+    head = _header_row(rows[:data], columns) if header_row is None else header_row - 1
     names = [as_written(" ".join(name.split())) for name in _names(rows[head])]
-    start = head + 1
-    units: list[str] = []
-    while start < data and not any(map(is_value, rows[start])):
-        if not units and _is_units(rows[start]):
-            units = rows[start]
-        start += 1
+    below = [at for at in filled if head < at < data][:1]
+    units = next((rows[at] for at in below if _is_units(rows[at], columns)), [])
+    start = below[0] + 1 if units else head + 1
     if len(names) > MAX_COLUMNS:
         raise ValueError(f"it has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}")
-    titles = [" ".join(filter(None, row)) for row in rows[:head] + rows[head + 1 : start] if any(row)]
+    titles = [" ".join(filter(None, row)) for row in [*rows[:head], units] if any(row)]
     units = (units + [""] * len(names))[: len(names)]
-    return Layout(titles, names, [unit.strip("()[]") if _is_text(unit) else None for unit in units], start)
+    is_doubtful = any(_count(is_value, row, columns) > max(1, len(columns) / 2) for row in rows[:head])
+    return Layout(titles, names, [unit.strip("()[]") if _is_text(unit) else None for unit in units], start, is_doubtful)
 
 
 @lru_cache(maxsize=4096)
@@ -79,56 +78,67 @@ def _is_text(cell: str) -> bool:
     return cell.lower() not in NO_NUMBER and not is_value(cell)
 
 
-def _is_units(row: list[str]) -> bool:
-    cells = [cell.strip("()[]") for cell in row if _is_text(cell)]
-    return (
-        2 * sum(parse_unit(cell) is not None and (len(cell) > 1 or cell in "%CF") for cell in cells) >= len(cells) > 0
+def _columns_of(test: Callable[[str], object], rows: list[list[str]]) -> set[int]:
+    passes = Counter(column for row in rows for column, cell in enumerate(row) if test(cell))
+    return {column for column, count in passes.items() if 2 * count >= len(rows)}
+
+
+def _count(test: Callable[[str], object], row: list[str], columns: set[int]) -> int:
+    return sum(bool(test(cell)) for column, cell in enumerate(row) if column in columns)
+
+
+def _is_units(row: list[str], columns: set[int]) -> bool:
+    def is_unit(cell: str) -> bool:
+        return parse_unit(cell.strip("()[]")) is not None and (len(cell) > 1 or cell in "%CFV")
+
+    units = _count(is_unit, row, columns)
+    return 0 < _count(_is_text, row, columns) <= 2 * units and not any(map(is_value, row))
+
+
+def _first_data_row(rows: list[list[str]], columns: set[int], dated: set[int]) -> int:
+    """The first row with numbers and times in the `columns` where the last rows have them."""
+    # Above the header, "Latitude,12.9" can pass for data.
+    headers = (
+        at for at, row in enumerate(rows[:30]) if _count(_is_text, row, columns) == len(columns) and _width(row) > 1
     )
-
-
-def _first_data_row(rows: list[list[str]], last: list[list[str]]) -> int:
-    """The first row that has times and numbers where the last rows have them."""
-    filled = [at for at, row in enumerate(rows) if any(row)]
-    if not last:
-        return filled[0] + 1
-    values = Counter(column for row in last for column, cell in enumerate(row) if is_value(cell))
-    columns = {column for column, count in values.items() if 2 * count >= len(last)} or set(values)
-    stamps = Counter(column for row in last for column, cell in enumerate(row) if match_stamp(cell))
-    dated = {column for column, count in stamps.items() if 2 * count > len(last)}
-
-    def count(test: Callable[[str], object], at: int, among: set[int] = columns) -> int:
-        return sum(bool(test(cell)) for column, cell in enumerate(rows[at]) if column in among)
-
-    header = next((at for at in filled[:30] if count(_is_text, at) == len(columns) and _width(rows[at]) > 1), -1)
-    for at in filled:
-        # Above the header, "Latitude,12.9" can pass for data.
-        if at > header and count(is_value, at) > count(_is_text, at) and (not dated or count(match_stamp, at, dated)):
+    for at in range(next(headers, -1) + 1, len(rows)):
+        has_date = not dated or _count(match_stamp, rows[at], dated)
+        if has_date and _count(is_value, rows[at], columns) > _count(_is_text, rows[at], columns):
             return at
     return len(rows)
 
 
-def _header_row(above: list[list[str]], width: int) -> int:
-    """The last row above the data that names all `width` columns, else the fullest; never a row of units."""
-    filled = [at for at, row in enumerate(above) if any(row)]
-    if not filled:
+def _header_row(above: list[list[str]], columns: set[int]) -> int:
+    """The row that best names the `columns` of numbers and times."""
+    rows = {at: _names(row) for at, row in enumerate(above) if any(row)}
+    if not rows:
         raise ValueError("it has no header row. Add one that names the columns, or give --header-row 1 if it is there")
-    units = next((at for at in filled[1:] if _is_units(above[at]) and at in filled[-2:]), len(above))
-    candidates = [at for at in filled if at < units]
-    worded = [at for at in candidates if not any(map(is_value, above[at]))]
-    best = max(worded or candidates, key=lambda at: (min(_width(above[at]), width), at))
-    nearest = candidates[-1]  # a header may name some columns by numbers, such as particle sizes
-    return nearest if min(_width(above[nearest]), width) > _width(above[best]) + 1 else best
+    scores = {
+        at: (
+            at == min(rows) or not _is_units(row, columns),
+            _count(_is_text, row, columns),
+            any(is_time_name(cell) or parse_header(cell).quantity for cell in row[:20]),
+            _width(row),
+        )
+        for at, row in rows.items()
+    }
+    best = max(scores, key=lambda at: (scores[at], at))
+    # So that no data is passed over: of equals in one run of rows the first, and of stacked tables the top one.
+    run = takewhile(lambda at: at in rows and not any(map(is_value, rows[at])), range(best - 1, -1, -1))
+    best = min([best, *(at for at in run if scores[at] == scores[best])])
+    tops = (at for at in rows if rows[at][0] == rows[best][0] != "" and is_value(rows.get(at + 1, [""])[0]))
+    return min(best, next(tops, best))
 
 
 def _names(row: list[str]) -> list[str]:
     """A header may be written as a comment, and then with a separator of its own."""
     if not row[0].startswith("#"):
         return row
-    own = re.split("[,;]", " ".join(row))
-    if len(own) > 1 and len(own) >= sum(map(bool, row)) - 2:  # split at spaces, "#" and "Columns:" are two cells
-        row = own
+    *before, end = filter(None, row)
+    if len(before) <= 2 and not re.search("[,;]", "".join(before)) and re.search("[,;]", end):
+        row = re.split("[,;]", " ".join(row))
     return [_COMMENTED_HEADER.sub("", row[0]), *row[1:]]
 
 
 def _width(row: list[str]) -> int:
-    return len(set(_names(row)) - {""})
+    return len(set(row) - {""})

@@ -19,15 +19,15 @@ _REPEATS = 3  # a single high or unusual value may be a real spike
 _SURELY_TEXT = 20_000  # cells without one number
 
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 and 1.234 each have two readings
-_WITH_POINT = r"^[+-]?(?:\d*|\d{1,3}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][+-]?\d+)?$"
-_WITH_COMMA = r"^[+-]?(?:\d*|\d{1,3}(?:\.\d{3})+)(?:,\d*)?(?:[eE][+-]?\d+)?$"
+_WITH_POINT = r"^[+-]?(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][+-]?\d+)?$"
+_WITH_COMMA = r"^[+-]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?(?:[eE][+-]?\d+)?$"
 _TYPED_UNIT = r"^(.*?\d) ?([^\d\s.,:/+-][^\s]*)$"
 
 
 def decimal_mark(cells: pl.Series) -> str | None:
     """The mark used by the cells that can be read in one way only."""
-    text = cells.filter(cells.str.contains(r"[.,]")).head(2000).str.strip_chars()
-    text = text.filter(~text.str.contains(_EITHER) & ~text.str.contains(r"\..*\.[^,]*$"))  # nor a date with points
+    text = cells.filter(cells.str.contains(r"[.,]")).head(500).str.strip_chars()
+    # What fits both readings counts for both.
     point, comma = text.str.contains(_WITH_POINT).sum(), text.str.contains(_WITH_COMMA).sum()
     return None if point == comma else "point" if point > comma else "comma"
 
@@ -68,10 +68,9 @@ class NumberReader:
         if not self.count and self.unreadable.count > _SURELY_TEXT:
             return np.full(len(cells), np.nan)
         self._mark = self._mark or decimal_mark(cells.head(20_000))
-        if (self._mark or self._file_mark) == "comma":
-            numbers = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
-        else:
-            numbers = cells
+        numbers = cells.str.strip_chars() if cells.head(10).str.contains("^ | $").any() else cells
+        if (self._mark or self._file_mark) == "comma":  # a point then groups digits, which takes a closer look
+            numbers = numbers.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
         numbers = numbers.cast(float, strict=False)
         if numbers.null_count() > cells.null_count():
             odd = (numbers.is_null() & cells.is_not_null()).arg_true()

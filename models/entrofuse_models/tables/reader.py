@@ -16,13 +16,14 @@ from entrofuse_models.tables.layout import MAX_COLUMNS
 from entrofuse_models.tables.notes import Tally, counted, listed, quoted
 from entrofuse_models.tables.numbers import NumberReader, decimal_mark, to_text
 from entrofuse_models.tables.options import ReadOptions
+from entrofuse_models.tables.rows import data_rows
 from entrofuse_models.tables.shape import TIME, find_long_form, find_stations
-from entrofuse_models.tables.sources import ROW, Progress, open_source
+from entrofuse_models.tables.text_file import ROW, Progress, TextFile
 from entrofuse_models.tables.time_columns import NoTimesError, find_time_columns
+from entrofuse_models.tables.workbook import SUFFIXES, Workbook
 
 Parameter = tuple[str | None, str | None]  # in long form: what was measured, and its unit
 
-_SUMMARY = r"(?i)^((grand |sub)?totals?|sum|average|avg|mean|median|min(imum)?|max(imum)?|count|std ?(dev)?)\W*$"
 _TIMELESS_SHARE = 0.01
 _TIMELESS_ANYWAY = 2
 
@@ -40,12 +41,14 @@ def about(path: Path, notes: list[str]) -> Iterator[None]:
 class Reader:
     def __init__(self, path: Path, options: ReadOptions, notes: list[str], progress: Progress | None = None) -> None:
         self.options, self.notes = options, notes
-        self._source = open_source(path, options)
+        self._source = (Workbook if path.suffix.lower() in SUFFIXES else TextFile)(path, options)
         self._layout = layout = self._source.layout
         self._blocks = self._source.blocks(progress)
         first = next(self._blocks, None)
         if first is None or first.is_empty():
             raise ValueError("it has a header but no rows")
+        if layout.is_doubtful and not options.header_row:
+            notes.append(f"its first {layout.start} rows are taken for titles and header; --header-row says otherwise")
         self.names = _column_names(layout.names, first)
         self.units = {key: layout.units[int(key)] for key in self.names}
         self._not_data, self._timeless, self._flagged = Tally(), Tally(), Tally()
@@ -134,43 +137,13 @@ class Reader:
             block = block.filter(reduce(and_, self._where))
         if self.clock:
             block = block.with_columns(self.clock.read(block).alias(TIME))
-        block = self._without_other_rows(block)
-        self._refuse_stray_cells(block)
+        block, others = data_rows(block, {key: self._layout.names[int(key)] for key in self.names})
+        self._not_data.add(*others)
         if self.clock and block[TIME].null_count():
             timeless = block.filter(pl.col(TIME).is_null())
             self._timeless.add(timeless[ROW], self.clock.text(timeless))
         self._rows += block.height
         return block
-
-    def _refuse_stray_cells(self, block: pl.DataFrame) -> None:
-        for cells in block.drop(ROW, TIME, *self.names, strict=False):
-            if cells.count() and len(stray := (cells.str.strip_chars() != "").arg_true()):
-                raise ValueError(
-                    f"row {block[ROW][stray[0]]} has a cell, {quoted(cells[stray[0]])}, under no heading. Mend the row "
-                    "(two run together, or a comma that needs quotes?), or name the header with --header-row"
-                )
-
-    def _without_other_rows(self, block: pl.DataFrame) -> pl.DataFrame:
-        """Drop empty rows, and count those that are no data: comments, the header again, totals and footnotes."""
-        suspects = block.filter(pl.col(TIME).is_null()) if self.clock else block
-        if suspects.is_empty():
-            return block
-        cells = [pl.col(key).str.strip_chars().replace("", None) for key in self.names]
-        lead = pl.coalesce(cells)
-        named = [
-            (cell, name) for cell, key in zip(cells, self.names, strict=True) if (name := self._layout.names[int(key)])
-        ]
-        is_other = lead.str.contains(r"^#(\s|#)") | pl.all_horizontal(cell == name for cell, name in named)
-        if self.clock:
-            has_number = pl.any_horizontal(cell.str.contains(r"^[-+]?[\d.,]+$") for cell in cells)
-            is_other |= lead.str.contains(_SUMMARY) | ~has_number.fill_null(False)
-        else:  # here "Average" may be a label
-            last = pl.col(ROW).filter(lead.is_not_null()).max()
-            is_other |= lead.str.contains(r"(?i)^(grand )?totals?:?$") & (pl.col(ROW) == last)
-        is_empty = pl.all_horizontal(pl.exclude(ROW, TIME).str.strip_chars().fill_null("") == "")
-        dropped = suspects.filter(is_empty | (is_other & lead.is_not_null())).select(ROW, lead=lead)
-        self._not_data.add(*dropped.drop_nulls())
-        return block.filter(~pl.col(ROW).is_in(dropped[ROW].implode()))
 
     def _finish(self) -> None:
         if not self._rows:

@@ -15,7 +15,7 @@ from entrofuse_models.tables.numbers import to_text
 from entrofuse_models.tables.options import ReadOptions
 from entrofuse_models.tables.reader import Reader, about
 from entrofuse_models.tables.shape import TIME
-from entrofuse_models.tables.sources import ROW
+from entrofuse_models.tables.text_file import ROW
 
 DEFAULTS = ReadOptions()
 _MAX_PIVOTED_CELLS = 200_000_000

@@ -6,27 +6,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from entrofuse_models.tables.headers import find_name, words
+from entrofuse_models.tables.headers import TIME_UNIT_WORDS, find_name, is_time_name, words
 from entrofuse_models.tables.notes import listed, quoted
 from entrofuse_models.tables.options import ReadOptions
 from entrofuse_models.tables.stamps import is_time_of_day, match_stamp
 from entrofuse_models.tables.zones import mentioned_zone, parse_zone
 
-_UNIT_WORDS = {
-    "ns": "ns|nanos|nanoseconds?",
-    "us": "us|μs|micros|microseconds?",
-    "ms": "ms|millis|milliseconds?",
-    "s": "s|secs?|seconds?",
-    "m": "mins?|minutes?",
-    "h": "h|hours?",
-    "d": "days?",
-}
-_TIME_NAME = re.compile(
-    r"(?:(?:unix|epoch|utc|local|elapsed|sample|sampling|from) ?)*"
-    r"(?:date ?time|time ?stamp|time|date|datum|ts|t|epoch|unix|elapsed|millis|created at"
-    r"|last (?:changed|updated|seen))"
-    rf"(?: (?:utc|gmt|local|unix|epoch|ts|{'|'.join(_UNIT_WORDS.values())}))*"
-)
 _PARTS = ("year|yyyy|yr", "month|mo|mon|mm", "day|dd|dy", "hour|hr|hh", "minute|min|mi|mn", "second|sec|ss")
 _ZONE_NAME = re.compile(r"time ?zone|tz|(?:utc |gmt |tz )?offset(?: lst| utc| gmt)?")
 _EXCEL_DAYS_TO_1970 = 25569
@@ -94,7 +79,7 @@ def _classify(
     key: str, name: str, cells: pl.Series, titles: list[str], unit: str | None, is_wanted: bool
 ) -> _Candidate | None:
     sample, text = _sample(cells), pl.col(key)
-    is_named = is_wanted or bool(_TIME_NAME.fullmatch(words(name)))
+    is_named = is_wanted or is_time_name(name)
     # 20240131 is a date only under a heading that says so.
     stamps = [match for cell in sample if (is_named or not cell.isdigit()) and (match := match_stamp(cell))]
     clocks = sum(map(is_time_of_day, sample))
@@ -132,9 +117,11 @@ def as_numbers(cells: pl.Series) -> pl.Series:
 def _unit(name: str, titles: list[str], typical: float) -> str | None:
     """The unit of times that are plain numbers: as stated, or the one that makes them fall in our own era."""
     about_time = [title for title in titles if re.search(r"\b(clock|time)\b", title, re.I)]
-    in_header = next((unit for unit, word in _UNIT_WORDS.items() if re.search(rf"\b({word})\b", words(name))), None)
+    in_header = next((unit for unit, word in TIME_UNIT_WORDS.items() if re.search(rf"\b({word})\b", words(name))), None)
     by_size = (unit for power, unit in enumerate(("s", "ms", "us", "ns")) if 6e8 < typical / 1000**power < 4e9)
-    in_title = (u for u, word in _UNIT_WORDS.items() for t in about_time if re.search(rf"[(\[]({word})[)\]]", t, re.I))
+    in_title = (
+        u for u, word in TIME_UNIT_WORDS.items() for t in about_time if re.search(rf"[(\[]({word})[)\]]", t, re.I)
+    )
     is_serial = "dat" in name.lower() and 20_000 < typical < 80_000
     return in_header or next(by_size, None) or ("excel" if is_serial else next(in_title, None))
 
@@ -144,7 +131,7 @@ def _preference(candidate: _Candidate) -> tuple[bool, bool, bool, bool, str]:
     name = words(candidate.name)
     is_end = bool(re.search(r"\b(to|end|until|stop)\b|(end|to)(time|date)|(time|date)(end|to)", name))
     has_zone = candidate.zoned or parse_zone(mentioned_zone(candidate.name) or "") is not None
-    return is_end, not has_zone, not _TIME_NAME.fullmatch(name), "utc" not in name, name
+    return is_end, not has_zone, not is_time_name(name), "utc" not in name, name
 
 
 def _choose(candidates: list[_Candidate], names: Mapping[str, str], first: pl.DataFrame) -> tuple[pl.Expr, str | None]:

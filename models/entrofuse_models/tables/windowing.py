@@ -17,9 +17,9 @@ from entrofuse_models.tables.numbers import NumberReader
 from entrofuse_models.tables.options import ReadOptions
 from entrofuse_models.tables.reader import Parameter, Reader, about
 from entrofuse_models.tables.shape import TIME
-from entrofuse_models.tables.sources import ROW, Progress
 from entrofuse_models.tables.spool import Spool
 from entrofuse_models.tables.table import DEFAULTS, refuse_several_stations
+from entrofuse_models.tables.text_file import ROW, Progress
 from entrofuse_models.tables.writing import write_frames
 from entrofuse_models.windows import STATISTICS, summarise, window_start
 

@@ -1,4 +1,4 @@
-"""Files as blocks of text cells. Every block has a column for each cell, called "0", "1", ..., and one for the row."""
+"""A text file as blocks of text cells. A block's columns are the row's number and "0", "1", ..."""
 
 import codecs
 import csv
@@ -12,8 +12,7 @@ from typing import TextIO
 
 import polars as pl
 
-from entrofuse_models.tables.layout import SAMPLE_ROWS, find_layout, find_separator, is_value, split_lines
-from entrofuse_models.tables.notes import listed
+from entrofuse_models.tables.layout import SAMPLE_ROWS, find_layout, find_separator, split_lines
 from entrofuse_models.tables.options import ReadOptions
 
 Progress = Callable[[float], None]  # takes the share done, from 0 to 1
@@ -21,7 +20,6 @@ Progress = Callable[[float], None]  # takes the share done, from 0 to 1
 ROW = "row"
 BLOCK_CHARACTERS = 4 << 20
 MAX_LINE = 1 << 20
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 class TextFile:
@@ -103,50 +101,3 @@ def _lines(stream: TextIO) -> Iterator[str]:
         if len(line) == MAX_LINE:
             raise ValueError(f"it has a line of over {MAX_LINE:,} characters, so it is not a table")
         yield line
-
-
-class Workbook:
-    separator = None
-
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        import fastexcel  # only workbooks pay for the import
-
-        path.stat()  # a missing file is reported like any other
-        try:
-            book = fastexcel.read_excel(path)
-            names = [name for name in book.sheet_names if (options.sheet or name).lower() == name.lower()]
-            if not names:
-                raise ValueError(f"it has no sheet {options.sheet!r}; --sheet takes {listed(book.sheet_names)}")
-            sheets = {
-                name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars() for name in names
-            }
-            tables = [name for name, cells in sheets.items() if _holds_data(cells)] or names[:1]
-            if len(tables) > 1:
-                raise ValueError(f"several sheets hold data: {listed(tables)}. Choose one: --sheet {tables[0]!r}")
-            numbers = book.load_sheet(tables[0], header_row=None, skip_rows=0, dtypes="float").to_polars()
-        except fastexcel.FastExcelError as error:
-            raise ValueError(f"it is not a readable workbook ({str(error).splitlines()[0]})") from None
-        pairs = enumerate(zip(sheets[tables[0]], numbers, strict=True))
-        self._cells = pl.DataFrame([_exact(text, number).alias(str(at)) for at, (text, number) in pairs])
-        sample = [[cell or "" for cell in row] for row in self._cells.head(SAMPLE_ROWS).rows()]
-        self.layout = find_layout(sample, options.header_row)
-
-    def blocks(self, progress: Progress | None = None) -> Iterator[pl.DataFrame]:
-        yield self._cells.with_row_index(ROW, 1).slice(self.layout.start)
-        if progress:
-            progress(1.0)
-
-
-def _holds_data(cells: pl.DataFrame) -> bool:
-    rows = cells.head(SAMPLE_ROWS).rows()
-    return sum(any(is_value(cell) for cell in row if cell) and sum(map(bool, row)) > 1 for row in rows) > 1
-
-
-def _exact(text: pl.Series, number: pl.Series) -> pl.Series:
-    """As text, fastexcel rounds numbers to nine decimals and gives a time of day the date of Excel's day zero."""
-    rounded = (text.cast(float, strict=False) != number).fill_null(False)
-    return number.cast(pl.String).zip_with(rounded, text.str.replace(r"^(?:1899-12-3[01]|1904-01-01) ", ""))
-
-
-def open_source(path: Path, options: ReadOptions) -> TextFile | Workbook:
-    return (Workbook if path.suffix.lower() in _WORKBOOKS else TextFile)(path, options)

@@ -1,0 +1,81 @@
+"""A spreadsheet's table as one block of text cells, like a text file's."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import polars as pl
+
+from entrofuse_models.tables.layout import SAMPLE_ROWS, find_layout, is_value
+from entrofuse_models.tables.notes import listed
+from entrofuse_models.tables.options import ReadOptions
+from entrofuse_models.tables.text_file import ROW, Progress
+
+SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+class Workbook:
+    separator = None
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        import fastexcel  # only workbooks pay for the import
+
+        path.stat()  # a missing file is reported like any other
+        try:
+            book = fastexcel.read_excel(path)
+            names = [name for name in book.sheet_names if (options.sheet or name).lower() == name.lower()]
+            if not names:
+                raise ValueError(f"it has no sheet {options.sheet!r}; --sheet takes {listed(book.sheet_names)}")
+            sheets = {
+                name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars() for name in names
+            }
+            tables = [name for name, cells in sheets.items() if _holds_data(cells)] or names[:1]
+            if len(tables) > 1:
+                raise ValueError(f"several sheets hold data: {listed(tables)}. Choose one: --sheet {tables[0]!r}")
+            numbers = book.load_sheet(tables[0], header_row=None, skip_rows=0, dtypes="float").to_polars()
+        except fastexcel.FastExcelError as error:
+            raise ValueError(f"it is not a readable workbook ({str(error).splitlines()[0]})") from None
+        pairs = enumerate(zip(sheets[tables[0]], numbers, strict=True))
+        cells = pl.DataFrame([_exact(text, number).alias(str(at)) for at, (text, number) in pairs])
+        sample = [[cell or "" for cell in row] for row in cells.head(SAMPLE_ROWS).rows()]
+        layout = find_layout(sample, options.header_row)
+        self._cells, names = _unstacked(cells.with_row_index(ROW, 1).slice(layout.start), layout.names)
+        self.layout = layout._replace(names=names, units=layout.units + [None] * (len(names) - len(layout.names)))
+
+    def blocks(self, progress: Progress | None = None) -> Iterator[pl.DataFrame]:
+        yield self._cells
+        if progress:
+            progress(1.0)
+
+
+def _holds_data(cells: pl.DataFrame) -> bool:
+    rows = cells.head(SAMPLE_ROWS).rows()
+    return sum(any(is_value(cell) for cell in row if cell) and sum(map(bool, row)) > 1 for row in rows) > 1
+
+
+def _exact(text: pl.Series, number: pl.Series) -> pl.Series:
+    """As text, fastexcel rounds numbers to nine decimals and gives a time of day the date of Excel's day zero."""
+    rounded = (text.cast(float, strict=False) != number).fill_null(False)
+    return number.cast(pl.String).zip_with(rounded, text.str.replace(r"^(?:1899-12-3[01]|1904-01-01) ", ""))
+
+
+def _unstacked(cells: pl.DataFrame, header: list[str]) -> tuple[pl.DataFrame, list[str]]:
+    """Join the further tables that India's CPCB portal puts below the first, each with the times and more columns."""
+    lead = next(at for at, name in enumerate(header) if name)
+    starts = (cells[str(lead)].str.strip_chars() == header[lead]).arg_true().to_list()
+    headers = [header, *([" ".join((cell or "").split()) for cell in cells.row(at)[1:]] for at in starts)]
+    named = [[name for name in names if name] for names in headers]
+    if all(names == named[0] for names in named) or any(len(set(names)) < len(names) for names in named):
+        return cells, header
+    uses = Counter(name for names in named for name in names)
+    keys = {name: str(at) for at, name in enumerate(uses)}
+    shared = [keys[name] for name, count in uses.items() if count > 1]
+    tables = [
+        cells[start + 1 : end]
+        .select(ROW, *(pl.col(str(at)).alias(keys[name]) for at, name in enumerate(names) if name))
+        .with_columns(repeat=pl.int_range(pl.len()).over(keys[header[lead]]))
+        for names, (start, end) in zip(headers, pairwise([-1, *starts, cells.height]), strict=True)
+    ]
+    joined = pl.concat(tables, how="diagonal").group_by(*shared, "repeat", maintain_order=True)
+    return joined.agg(pl.all().drop_nulls().first()).select(ROW, *keys.values()), list(uses)
