@@ -87,7 +87,7 @@ def vote(labels: Mapping[str, str], trust: Mapping[str, float]) -> str | None:
 
 
 def merge_readings(a: Reading, b: Reading) -> Reading:
-    """Two partial windows of one source and slot as one. Entropy cannot be rebuilt from summaries, so it is averaged."""
+    """Two partial windows of one source and slot as one. Summaries cannot give its entropy, so that is averaged."""
     if not (a.count and b.count):
         return a if a.count else b
     (mean_a, std_a, min_a, max_a, entropy_a), (mean_b, std_b, min_b, max_b, entropy_b) = (

@@ -1,47 +1,111 @@
-"""One zone's fusion."""
+"""One zone's fusion: the steps of a window, in order."""
 
-from collections import defaultdict
-from collections.abc import Mapping
-from statistics import median
+import math
+from collections.abc import Mapping, Sequence
 from typing import Self
 
-import msgspec
+import numpy as np
 
-from entrofuse_gateway.fusion.records import Change, Fused, Reading, Slot, Source
+from entrofuse_gateway.fusion.announce import SILENT_GAPS, announce, announce_silence
+from entrofuse_gateway.fusion.estimate import Estimate, describe, estimate
+from entrofuse_gateway.fusion.evidence import Evidence, weigh
+from entrofuse_gateway.fusion.groups import Floats
+from entrofuse_gateway.fusion.health import judge
+from entrofuse_gateway.fusion.learning import learn, rank_by_entropy, recentre
+from entrofuse_gateway.fusion.memory import Memory, Rows, group_by_channel
+from entrofuse_gateway.fusion.records import Reading, Slot, Source
+from entrofuse_gateway.fusion.review import review
+from entrofuse_gateway.fusion.spans import spans_for
+from entrofuse_gateway.fusion.window import Window, gather
+
+RANK_EVERY = 16  # windows; ranking by entropy in each would cost as much as all the rest
 
 
 class ZoneFusion:
-    def __init__(self, window_seconds: float) -> None:
-        self._states: dict[Source, str] = {}
+    """Fuses a zone window by window. `use_entropy=False` ignores all entropy, to measure what it adds."""
+
+    def __init__(self, window_seconds: float, *, use_entropy: bool = True) -> None:
+        self._spans = spans_for(window_seconds)
+        self._use_entropy = use_entropy
+        self._memory = Memory()
 
     def step(self, time: float, readings: Mapping[Source, Reading]) -> Slot:
-        states = dict.fromkeys(self._states, "silent") | {source: each.state for source, each in readings.items()}
-        changes = [Change(s, state, "says its node") for s, state in states.items() if state != self._states.get(s, "ok")]
-        self._states = states
-        return self.revisit(time, readings)._replace(changes=changes)
+        """Fuse the newest window and learn from it. Call it for an empty window too, so that silence is noticed."""
+        spans = self._spans
+        self._memory.advance(time, spans.window_seconds)
+        sources, present = _with_data(readings)
+        slot = self._fuse_and_learn(time, sources, present) if sources else Slot({}, [], {})
+        slot.changes.extend(announce_silence(self._memory, time, spans.window_seconds))
+        self._memory.forget(before=time - spans.memory * spans.window_seconds)
+        return slot
 
     def revisit(self, time: float, readings: Mapping[Source, Reading]) -> Slot:
-        groups = defaultdict(list)
-        for source, reading in readings.items():
-            if reading.count:
-                groups[source.channel].append(source)
-        channels = {}
-        for channel, sources in groups.items():
-            healthy = [source for source in sources if readings[source].state == "ok"]
-            used = healthy or sources
-            count, mean, std, low, high, entropy = (
-                median(getattr(readings[source], name) for source in used)
-                for name in ("count", "mean", "std", "min", "max", "entropy")
-            )
-            state = "ok" if healthy else "unreliable"
-            channels[channel] = Fused(mean, mean - std, mean + std, used, state, count, std, low, high, entropy)
-        return Slot(channels, [], {source.node: 1.0 for source in readings})
+        """Fuse an old window with today's calibrations, leaving out sources that were flagged at the time."""
+        sources, present = _with_data(readings)
+        if not sources:
+            return Slot({}, [], {})
+        rows, groups, window = self._memory.recall(sources), group_by_channel(sources), gather(present)
+        flagged = (rows["since"] <= time) & (time < rows["until"])
+        evidence = weigh(window, rows, groups, flagged, np.zeros(len(rows), dtype=bool), self._use_entropy)
+        result = estimate(evidence, rows, groups, flagged)
+        return Slot(describe(sources, window, evidence, result, rows, groups), [], _trust(sources, evidence, result))
+
+    def states(self) -> dict[Source, str]:
+        """Every remembered source's state, as last announced."""
+        return dict(zip(self._memory.sources, self._memory.states, strict=True))
 
     def dump(self) -> bytes:
-        return msgspec.msgpack.encode(list(self._states.items()))
+        return self._memory.dump(self._spans.window_seconds)
 
     @classmethod
     def load(cls, window_seconds: float, dump: bytes) -> Self:
         fusion = cls(window_seconds)
-        fusion._states = dict(msgspec.msgpack.decode(dump, type=list[tuple[Source, str]]))
+        fusion._memory = Memory.load(window_seconds, dump)
         return fusion
+
+    def _fuse_and_learn(self, time: float, sources: list[Source], readings: list[Reading]) -> Slot:
+        memory, spans = self._memory, self._spans
+        places = memory.admit(sources)
+        rows, groups, window = memory.rows.take(places), memory.groups.among(places), gather(readings)
+        flagged = rows["trouble"] > 0
+        waited = (time - rows["heard"]) / spans.window_seconds
+        fresh = (rows["gap"] > 0) & (waited < SILENT_GAPS * rows["gap"] + 0.5)
+
+        evidence = weigh(window, rows, groups, flagged, fresh, self._use_entropy)
+        result = estimate(evidence, rows, groups, flagged)
+        channels = describe(sources, window, evidence, result, rows, groups)
+
+        learn(rows, window, evidence, result, groups, flagged, spans)
+        judge(rows, window, evidence, result, groups, time, spans)
+        reviewed = review(rows, evidence, groups, time, spans)
+        _remember_reading(rows, window, evidence, time, waited)
+        memory.store(places, rows)
+
+        recentre(memory.rows, memory.groups, time, spans)
+        if self._use_entropy and memory.windows % RANK_EVERY == 0:
+            rank_by_entropy(memory.rows, memory.groups)
+        changes = announce(memory, places, readings, evidence, result, reviewed)
+        return Slot(channels, changes, _trust(sources, evidence, result))
+
+
+def _with_data(readings: Mapping[Source, Reading]) -> tuple[list[Source], list[Reading]]:
+    sources = [source for source, r in readings.items() if r.count and r.mean is not None and math.isfinite(r.mean)]
+    return sources, list(readings.values()) if len(sources) == len(readings) else [readings[s] for s in sources]
+
+
+def _remember_reading(rows: Rows, window: Window, evidence: Evidence, time: float, waited: Floats) -> None:
+    # One outage must not pass for a habit, so the usual gap can grow by at most a third at a time.
+    gap = rows["gap"]
+    rows["gap"] = np.maximum(gap + (np.minimum(waited, 2 * gap) - gap) / 3, 1)
+    rows["heard"], rows["last"], rows["motion"], rows["silent"] = time, window.mean, evidence.motion, False
+    rows["fractional"] |= window.fractional
+
+
+def _trust(sources: Sequence[Source], evidence: Evidence, result: Estimate) -> dict[str, float]:
+    """A node is trusted as little as its worst source, since its class may rest on any of them."""
+    credits = (result.used & result.reliable & ~evidence.disputed) * evidence.credit
+    trust: dict[str, float] = {}
+    for source, credit in zip(sources, credits.tolist(), strict=True):
+        if credit < trust.get(source.node, math.inf):
+            trust[source.node] = credit
+    return trust

@@ -1,0 +1,80 @@
+from collections import Counter
+from contextlib import ExitStack
+from datetime import timedelta
+from pathlib import Path
+
+import click
+
+from entrofuse.commands.options import DURATION, INPUT_FILE, OUTPUT_FILE
+from entrofuse.commands.table_options import progress_bar, show_notes, table_options
+from entrofuse.file_fusion import FusedFiles, comparison_notes, fuse_files, name_nodes, spelt_alike
+from entrofuse_models.files import refuse_overwriting, replacing
+from entrofuse_models.tables import ReadOptions, read_windows, write_csv
+
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+_LISTED_SOURCES = 20
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", type=INPUT_FILE, nargs=-1, required=True)
+@click.option("--window", type=DURATION, required=True, help="The length of a window: 10s, 10m, 1h, 1d.")
+@click.option("--out", type=OUTPUT_FILE, required=True, help="The CSV file for the fused values.")
+@click.option("--health", type=OUTPUT_FILE, help="A CSV file for each change in a source's state, with the reason.")
+@click.option("--plot", type=OUTPUT_FILE, help="A picture of the sources and the result: .png, .svg or .pdf.")
+@table_options
+def command(
+    files: tuple[Path, ...],
+    window: timedelta,
+    out: Path,
+    health: Path | None,
+    plot: Path | None,
+    read_options: ReadOptions,
+) -> None:
+    """Fuse recordings of sensors that measure the same air, as a gateway would. Each file is one node.
+
+    For each channel the result has the value, its 95 % interval, whether it can be trusted, and how many sources
+    it rests on.
+    """
+    outputs = [path for path in (out, health, plot) if path]
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise ValueError("--out, --health and --plot must name different files")
+    if plot and plot.suffix.lower() not in _PLOT_SUFFIXES:
+        raise ValueError(f"--plot must end in one of {', '.join(_PLOT_SUFFIXES)}")
+    seconds = window.total_seconds()
+    with ExitStack() as stack:  # no output takes its place until all have been written
+        drafts = {}
+        for path in outputs:
+            refuse_overwriting(path, *files)
+            drafts[path] = stack.enter_context(replacing(path))
+        nodes = {}
+        for node, path in name_nodes(files).items():
+            with progress_bar(path.name) as progress:
+                nodes[node] = read_windows(path, seconds, read_options, progress)
+            show_notes(nodes[node].notes)
+        nodes = spelt_alike(nodes)
+        show_notes(comparison_notes(nodes))
+        with progress_bar("Fusing") as progress:
+            fused = fuse_files(nodes, seconds, progress)
+        write_csv(drafts[out], fused.value_columns())
+        if health:
+            write_csv(drafts[health], fused.health_columns())
+        if plot:
+            from entrofuse.fusion_plot import MAX_PANELS, save_plot  # matplotlib takes half a second to load
+
+            save_plot(drafts[plot], nodes, fused, seconds)
+            if len(fused.channels) > MAX_PANELS:
+                show_notes([f"the plot shows the first {MAX_PANELS} channels"])
+    _show_findings(fused)
+
+
+def _show_findings(fused: FusedFiles) -> None:
+    found: dict[str, Counter[str]] = {}
+    for _, (source, state, _) in fused.changes:
+        if state not in ("ok", "silent"):
+            found.setdefault(f"{source.node} {source.channel}", Counter())[state] += 1
+    outcome = "Flagged at times:" if found else "No source was flagged."
+    click.echo(f"Fused {len(fused.time):,} windows of {', '.join(fused.channels)}. {outcome}", err=True)
+    for name in sorted(found)[:_LISTED_SOURCES]:
+        click.echo(f"  {name}: {', '.join(f'{state} ({n})' for state, n in found[name].most_common())}", err=True)
+    if len(found) > _LISTED_SOURCES:
+        click.echo(f"  and {len(found) - _LISTED_SOURCES} more; --health lists them all", err=True)

@@ -1,0 +1,148 @@
+"""What a zone remembers: one row of a structured array for each source."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from entrofuse_gateway.fusion.fits import FIT
+from entrofuse_gateway.fusion.groups import Groups, Indices
+from entrofuse_gateway.fusion.records import Source
+from entrofuse_gateway.fusion.tolerances import Tolerance, tolerance
+from entrofuse_gateway.saved import pack, unpack
+
+FORMAT = 1  # of a dump; raise it whenever ROW changes
+MAX_SOURCES = 20_000  # about 14 MB; past it, those heard from longest ago are forgotten
+RESIDUALS = 32  # enough for a fair entropy, and few enough to follow a sensor that gets worse
+
+_LAST_READING = [
+    ("heard", "<f8"),  # its time
+    ("last", "<f8"),
+    ("gap", "<f8"),  # the usual number of windows between readings; 0 until it has been heard
+    ("fractional", "?"),  # whether any has been other than a whole number
+    ("motion", "<f8"),  # how fast the air was changing
+    ("silent", "?"),
+]
+_CALIBRATION = [
+    ("fit", FIT),
+    ("learned", "<f8"),  # windows that went into it
+    ("slope", "<f8"),  # gain less one
+    ("slope_var", "<f8"),
+    ("first_error", "<f8"),  # the mean error when it had settled, to show the slowest drift
+    ("adopted", "?"),  # relearned after a change: it is corrected to the level and has no say in it
+    ("recent_level", "<f8"),
+    ("noise", "<f8"),  # variance of the corrected reading about the consensus, over `Expected.scale` squared
+    ("recent_noise", "<f8"),
+    ("jitter", "<f8"),  # likewise, of the change in that distance from one window to the next
+    ("residuals", ("<f8", RESIDUALS)),
+    ("excess_entropy", "<f8"),  # of those, over the channel's median
+    ("usual_spread", "<f8"),  # log of its spread inside a window over its peers'
+]
+_HEALTH = [
+    ("missed", "<f8"),  # windows of the present flat run in which peers moved
+    ("usual_missed", "<f8"),
+    ("jump", "<f8"),
+    ("suspicion", "<f8"),
+    ("trouble", "u1"),
+    ("trouble_fit", FIT),  # its calibration while it misbehaves
+    ("since", "<f8"),  # the latest spell of trouble
+    ("until", "<f8"),
+    ("raw_agreed", "<f8"),  # windows in a row in which its uncorrected reading was right
+    ("allied", "<f8"),  # windows for which it has agreed with the other flagged sources
+    ("testimony", "<f8"),  # log odds against it in a dispute
+    ("disputes", "<f8"),
+    ("disputed_since", "<f8"),
+]
+_TOLERANCE = [(name, "?" if name == "known" else "<f8") for name in Tolerance._fields]
+ROW = np.dtype([*_TOLERANCE, *_LAST_READING, *_CALIBRATION, *_HEALTH], align=True)
+
+Rows = NDArray[np.void]
+
+
+def new_rows(sources: Sequence[Source]) -> Rows:
+    rows = np.zeros(len(sources), ROW)
+    rows[list(Tolerance._fields)] = [tuple(tolerance(source.channel)) for source in sources]
+    return rows
+
+
+def forget_calibration(rows: Rows) -> None:
+    for name, _ in _CALIBRATION:
+        rows[name] = 0
+
+
+def group_by_channel(sources: Sequence[Source]) -> Groups:
+    numbers: dict[str, int] = {}
+    return Groups(np.array([numbers.setdefault(source.channel, len(numbers)) for source in sources], dtype=np.intp))
+
+
+class _Saved(msgspec.Struct):
+    sources: list[Source]
+    states: list[str]
+    rows: bytes
+    time: float
+    windows: int
+
+
+class Memory:
+    def __init__(self) -> None:
+        self._arrange([], [], np.zeros(0, ROW))
+        self.time = -np.inf  # of the latest window
+        self.windows = 0
+
+    def _arrange(self, sources: list[Source], states: list[str], rows: Rows) -> None:
+        self.sources, self.rows = sources, rows
+        self.states = states  # as last announced
+        self.groups = group_by_channel(sources)
+        self._places = {source: place for place, source in enumerate(sources)}
+
+    def advance(self, time: float, window_seconds: float) -> None:
+        """Move on to the next window. If the clock was set back, the remembered times go back with it."""
+        if time <= self.time:
+            for name in ("heard", "since", "until", "disputed_since"):
+                self.rows[name] += time - window_seconds - self.time
+        self.time, self.windows = time, self.windows + 1
+
+    def admit(self, sources: Sequence[Source]) -> Indices:
+        """The sources' row numbers, after adding rows for those that are new."""
+        if new := [source for source in sources if source not in self._places]:
+            self._arrange(
+                self.sources + new,
+                self.states + ["ok"] * len(new),
+                np.concatenate((self.rows, new_rows(new)), dtype=ROW),
+            )
+        return np.array([self._places[source] for source in sources], dtype=np.intp)
+
+    def recall(self, sources: Sequence[Source]) -> Rows:
+        """A copy of the sources' rows, with blank ones for strangers."""
+        places = [self._places.get(source, -1) for source in sources]
+        if -1 not in places:
+            return self.rows.take(places)
+        rows, known = new_rows(sources), np.array(places) >= 0
+        rows[known] = self.rows.take(np.array(places)[known])
+        return rows
+
+    def store(self, places: Indices, rows: Rows) -> None:
+        whole = np.dtype((np.void, ROW.itemsize))  # copying field by field takes ten times as long
+        self.rows.view(whole)[places] = rows.view(whole)
+
+    def forget(self, before: float) -> None:
+        heard = self.rows["heard"]
+        if len(heard) > MAX_SOURCES or (heard < before).any():
+            newest = np.sort(heard.argsort(kind="stable")[-MAX_SOURCES:])
+            kept = newest[heard[newest] >= before].tolist()
+            self._arrange([self.sources[i] for i in kept], [self.states[i] for i in kept], self.rows.take(kept))
+
+    def dump(self, window_seconds: float) -> bytes:
+        return pack(
+            FORMAT, window_seconds, _Saved(self.sources, self.states, self.rows.tobytes(), self.time, self.windows)
+        )
+
+    @classmethod
+    def load(cls, window_seconds: float, dump: bytes) -> Self:
+        saved = unpack("fusion", FORMAT, window_seconds, dump, _Saved)
+        memory = cls()
+        memory._arrange(saved.sources, saved.states, np.frombuffer(saved.rows, ROW).copy())
+        memory.time, memory.windows = saved.time, saved.windows
+        return memory
