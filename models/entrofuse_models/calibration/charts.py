@@ -30,9 +30,14 @@ def draw(calibration: Calibration) -> str:
     pairs = calibration.pairs
     every = -(-len(calibration.held_out[KAPUR]) // MOST_POINTS)
     time, truth = (values[calibration.first_held_out :: every] for values in (pairs.time, pairs.target))
-    shown = {_SERIES[method]: values[::every] for method, values in calibration.held_out.items() if method in _SERIES}
-    # Spikes run off the edge, or they would flatten everything else.
-    drawn, reach = np.concatenate([truth, *shown.values()]), 2 * np.ptp(truth)
+    # Spikes run off the edge, and a raw reading on quite another scale is left out, or they would flatten the rest.
+    reach = 2 * np.ptp(truth)
+    shown = {
+        _SERIES[method]: values[::every]
+        for method, values in calibration.held_out.items()
+        if method == KAPUR or (method == RAW and truth.min() - reach <= np.median(values) <= truth.max() + reach)
+    }
+    drawn = np.concatenate([truth, *shown.values()])
     low, high = max(drawn.min(), truth.min() - reach), min(drawn.max(), truth.max() + reach)
     margin = 0.03 * (high - low) or 1.0
     gaps = np.flatnonzero(np.diff(time) > 3 * np.median(np.diff(time))) + 1  # a line must not bridge an outage

@@ -25,7 +25,7 @@ def summary(calibration: Calibration) -> str:
     """The report's gist, for a terminal."""
     pairs, unit = calibration.pairs, f", {calibration.unit}" if calibration.unit else ""
     rows: list[tuple[str, ...]] = [(f"Error on the later half{unit}", "RMSE", "MAE", "Median", "Bias")]
-    rows += [(method, *(f"{error:.3f}" for error in score)) for method, score in calibration.scores.items()]
+    rows += [(method, *(f"{error:.4g}" for error in score)) for method, score in calibration.scores.items()]
     width = max(len(row[0]) for row in rows)
     return "\n".join(
         [
