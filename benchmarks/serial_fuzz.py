@@ -42,8 +42,10 @@ TEXT_SEEDS = [
 ]
 
 
-def with_right_check(sensor_type: str, data: bytes) -> bytes:
-    """Mutations rarely pass a check, and would then never reach the decoder."""
+def repaired(sensor_type: str, data: bytes) -> bytes:
+    """Mutations rarely pass a check or repeat a line's shape, and would then never reach the code behind that."""
+    if sensor_type == "lines":
+        return b"\n" + b"".join(line * 2 + line.replace(b"1", b"73") for line in data.splitlines(keepends=True))
     if sensor_type.startswith("pms"):
         return plantower.with_check(data[:-2][:200])
     if sensor_type in ("s8", "modbus"):
@@ -54,7 +56,7 @@ def with_right_check(sensor_type: str, data: bytes) -> bytes:
         return sps30.pack(data[1:-2])
     if sensor_type == "pm1006":
         return data[:-1] + bytes([-sum(data[:-1]) & 0xFF])
-    return b"" if sensor_type in ("lines", "dgs", "dgs2") else winsen.with_check(data[:-1])
+    return b"" if sensor_type in ("dgs", "dgs2") else winsen.with_check(data[:-1])
 
 
 class LinesReadInFull(lines.Lines):
@@ -85,7 +87,7 @@ def fuzz(target: str, options: list[str]) -> None:
     settings = kind.Settings(name="fuzzed", type=sensor_type, port=Path(), **keys)
 
     def check(data: bytes) -> None:
-        stream = with_right_check(sensor_type, data) + data
+        stream = repaired(sensor_type, data) + data
         edges = [0, *sorted(byte * 7 % (len(stream) + 1) for byte in data[-4:]), len(stream)]
         chunks = [stream[start:end] for start, end in pairwise(edges)]
         other = LinesReadInFull if sensor_type == "lines" else kind

@@ -1,5 +1,6 @@
 """Decoding speed against PyPMS, and the cost of `lines` on a pseudo-terminal: `python -m benchmarks.serial_speed`."""
 
+import logging
 import multiprocessing
 import os
 import random
@@ -130,6 +131,7 @@ def reopening() -> None:
 
 def main() -> None:
     random.seed(1)
+    logging.disable()
     plantower()
     print("\n| `lines`, 8 channels | Offered a second | Read a second | CPU a sample | Of a core | Stamp delay, 99 % |")
     print("|---|---|---|---|---|---|")

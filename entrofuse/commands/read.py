@@ -7,12 +7,13 @@ import time
 import tomllib
 from collections.abc import Generator
 from contextlib import ExitStack, closing, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import click
 
-from entrofuse.commands.options import INPUT_FILE, OUTPUT_FILE
+from entrofuse.commands.options import DURATION, INPUT_FILE, OUTPUT_FILE
 from entrofuse_bridge import capture
 from entrofuse_bridge.port import SensorPort, Traffic
 from entrofuse_bridge.registry import BUILT_IN, settings_type
@@ -29,7 +30,7 @@ Batches = Generator[tuple[float, Samples], None, None]  # with Unix times
 @click.command(epilog=f"Sensor types: {', '.join(BUILT_IN)}.")
 @click.option("--port", help="The serial port; `entrofuse doctor` lists them.")
 @click.option("--sensor", metavar="TYPE", help="The sensor's type.")
-@click.option("--warmup", metavar="DURATION", help="Withhold readings for this long, instead of the sensor's own time.")
+@click.option("--warmup", type=DURATION, help="Withhold readings for this long, instead of the sensor's own time.")
 @click.option("--count", type=click.IntRange(min=1), help="Stop after this many samples.")
 @click.option("--baud", type=int, help="The baud rate, if not the sensor's usual one.")
 @click.option("--columns", metavar="A,B", help="Channel names for the fields of `lines`.")
@@ -41,7 +42,7 @@ Batches = Generator[tuple[float, Samples], None, None]  # with Unix times
 def command(
     port: str | None,
     sensor: str | None,
-    warmup: str | None,
+    warmup: timedelta | None,
     count: int | None,
     baud: int | None,
     columns: str | None,
@@ -61,19 +62,29 @@ def command(
     if not (config or replay or (port and sensor)):
         raise click.UsageError("give --port and --sensor, or --config, or --replay")
     stored = _configured(config, name) if config else capture.read_header(replay).sensor if replay else {}
-    options = {"port": port and str(Path(port).expanduser().absolute()), "type": sensor, "warmup": warmup, "baud": baud}
+    options = {"port": port and str(Path(port).expanduser().absolute()), "type": sensor, "baud": baud}
     table: Table = {"name": "sensor"} | stored | {key: value for key, value in options.items() if value is not None}
+    if warmup is not None:
+        table["warmup"] = f"{warmup.total_seconds():.3f}s"
     if columns:
         table["columns"] = [column.strip() for column in columns.split(",")]
     table |= map(_assignment, assignments)
-    kind = settings_type(str(table.get("type", "")))
-    settings = build_settings(kind, table, str(config or replay or "the sensor"), config.parent if config else Path())
+    settings = _settings(table, config or replay)
 
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     batches = _replayed(replay, settings) if replay else _live(settings, table, record)
     with suppress(KeyboardInterrupt), closing(batches):
         _print(batches, count or sys.maxsize)
+
+
+def _settings(table: Table, source: Path | None) -> SensorSettings:
+    where = str(source or "the sensor")
+    try:
+        kind = settings_type(str(table.get("type", "")))
+    except ValueError as error:
+        raise ValueError(f"{where}: {error}") from None
+    return build_settings(kind, table, where, source.parent if source else Path())
 
 
 def _configured(config: Path, name: str | None) -> Table:

@@ -4,12 +4,13 @@ import errno
 import fcntl
 import os
 import termios
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import serial
 
 _PARITIES = {"none": serial.PARITY_NONE, "even": serial.PARITY_EVEN, "odd": serial.PARITY_ODD}
+_TIOCGEXCL = 0x80045440  # the termios module lacks it
 _MAX_CHUNK = 65536
 _TTY_BUFFER = 4095  # the most that one read of a Linux tty returns
 
@@ -29,16 +30,22 @@ def is_pseudo_terminal(path: Path) -> bool:
 class SerialDevice:
     def __init__(self, path: Path, baud: int, parity: str = "none", stop_bits: int = 1) -> None:
         self._path = path
+        has_wires = not is_pseudo_terminal(path)
+        parity_code = _PARITIES[parity if has_wires else "none"]  # a pseudo-terminal refuses parity
         try:
-            self._serial = serial.Serial(str(path), baud, parity=_PARITIES[parity], stopbits=stop_bits, exclusive=True)
+            with ExitStack() as on_failure:
+                self._serial = serial.Serial(str(path), baud, parity=parity_code, stopbits=stop_bits, exclusive=True)
+                on_failure.callback(self._serial.close)
+                self._descriptor = self._serial.fileno()
+                if any(fcntl.ioctl(self._descriptor, _TIOCGEXCL, bytes(4))):  # the kernel lets root past this lock
+                    raise OSError(errno.EBUSY, "locked")
+                # pyserial's lock binds only programs that ask for it; this one binds all but root. On a
+                # pseudo-terminal it would outlive a killed process, and lock its successor out.
+                if has_wires:
+                    fcntl.ioctl(self._descriptor, termios.TIOCEXCL)
+                on_failure.pop_all()
         except (OSError, ValueError, termios.error) as error:
             raise _refusal(path, error) from None
-        self._descriptor = self._serial.fileno()
-        # pyserial's lock binds only programs that ask for it; this one binds all but root. On a pseudo-terminal
-        # it would outlive a killed process, and lock its successor out.
-        if not is_pseudo_terminal(path):
-            with suppress(OSError):  # a device that has just gone fails its first read instead
-                fcntl.ioctl(self._descriptor, termios.TIOCEXCL)
 
     def fileno(self) -> int:
         return self._descriptor

@@ -12,7 +12,7 @@ _ENOUGH_READINGS = 2
 
 # In order of preference, where the same bytes fit several.
 _CANDIDATES = {
-    "pms5003": "A PMS7003 or PMSA003 sends the same. So, nearly, do the 5003T and 5003S: check the label.",
+    "pms5003": "Check the label: the 5003, 5003T and 5003S sound much alike. A 7003 or A003 is read as a 5003.",
     "pms5003st": "",
     "pms3003": "",
     "sds011": "",

@@ -64,6 +64,10 @@ def test_an_empty_last_field_is_told_from_a_trailing_separator():
     assert read("21.5,40,", "40,", columns=COLUMNS) == [BOTH]
 
 
+def test_a_repeated_decimal_comma_is_never_taken_for_a_separator():
+    assert read(*["1,5;;"] * 4, columns=["a", "b"]) == [{"a": 1.5}] * 4
+
+
 def test_impossible_values_of_known_channels_are_withheld():
     assert read("-127,40", "21.5,255", "nan,nan", columns=COLUMNS) == [{"humidity": 40}, {"temperature": 21.5}]
 

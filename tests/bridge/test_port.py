@@ -1,6 +1,9 @@
 """The port's thread against real pseudo-terminals."""
 
+import fcntl
 import logging
+import os
+import termios
 import time
 
 import pytest
@@ -96,6 +99,15 @@ def test_a_second_reader_is_refused_until_the_first_stops(link, tmp_path):
             deliver(board, second, {"a": 2})
         with pytest.raises(ValueError, match="'probe' and 'twin' are both on"):
             check_distinct_ports([settings("lines", port=link), settings("sds011", name="twin", port=link.resolve())])
+
+
+def test_another_programs_kernel_lock_is_respected_even_by_root(link):
+    with EmulatedSensor("lines", link) as board, os.fdopen(os.open(link, os.O_RDONLY | os.O_NOCTTY), "rb") as other:
+        fcntl.ioctl(other, termios.TIOCEXCL)
+        with running("lines", link, parity="even") as port:
+            wait_for(lambda: port.status().state == "busy")
+            fcntl.ioctl(other, termios.TIOCNXCL)
+            deliver(board, port, {"a": 1})
 
 
 def test_idle_and_missing_ports_do_not_spin(link, tmp_path):

@@ -128,9 +128,10 @@ def has_value_at_each_place(between: tuple[str, ...]) -> bool:
     """Whether the values of any line of this shape are exactly its numbers, in order. Tried on 1, 2, 3..."""
     places = range(1, len(between))
     text = "".join(f"{words}{place}" for words, place in zip(between, places, strict=False)) + between[-1]
-    pairs = named_values(text.strip())
-    values = [number(field) for field in fields(text.rstrip(",; "))] if pairs is None else [value for _, value in pairs]
-    return values == list(places)
+    if (pairs := named_values(text.strip())) is not None:
+        return [value for _, value in pairs] == list(places)
+    cells = list(map(str, places))
+    return fields(text.strip()) in (cells, [*cells, ""])
 
 
 @lru_cache(maxsize=16)
