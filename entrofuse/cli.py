@@ -16,18 +16,26 @@ class Listing(NamedTuple):
 
 COMMANDS = {
     "demo": Listing("Run the whole system on this machine.", "all"),
-    "doctor": Listing("Find serial ports, and what is wrong with one."),
+    "doctor": Listing("Find what is wrong with a serial port, or with the way to the gateway."),
     "read": Listing("Print a sensor's samples."),
     "node": Listing("Run a node."),
     "gateway": Listing("Run a gateway.", "gateway"),
     "status": Listing("List the fleet's nodes and how they are."),
+    "watch": Listing("Follow a zone in the terminal.", "gateway"),
     "export": Listing("Write the gateway's stored windows to a file."),
     "backup": Listing("Copy the gateway's store while it runs."),
+    "init": Listing("Write a secured site: certificates, broker and gateway settings."),
+    "enroll": Listing("Make the folder for a new node of the site."),
+    "revoke": Listing("Shut a node out of the site."),
+    "systemd": Listing("Write a systemd unit for a node or a gateway."),
     "summarize": Listing("Cut a recording into window summaries.", "train"),
     "fuse": Listing("Fuse recordings of co-located sensors.", "train"),
     "train": Listing("Train a classifier and write its bundle.", "train"),
     "calibrate": Listing("Fit a sensor to a reference and write its bundle.", "train"),
     "predict": Listing("Apply a bundle to a file.", "train"),
+    "keygen": Listing("Make a key pair for signing models."),
+    "deploy": Listing("Sign a bundle and roll it out."),
+    "rollback": Listing("Return nodes to their previous model."),
 }
 
 

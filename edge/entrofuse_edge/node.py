@@ -23,6 +23,7 @@ from entrofuse_wire.clock import Clock, machine_boot, monotonic
 from entrofuse_wire.link import Link
 from entrofuse_wire.messages import VERSION, Ack, RefusedError, SensorStatus, Status, decode, encode
 from entrofuse_wire.state_folder import owning
+from entrofuse_wire.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -80,8 +81,10 @@ class Node:
             )
             for port in self._ports.values():
                 port.start()
+            watchdog = Watchdog()
             while not self._stopping:
                 self._turn()
+                watchdog.feed()
                 self._handle_events(min(self._windower.closes_at, self._sender.wakes_at, monotonic() + TICK))
             self._finish()
 
@@ -134,6 +137,8 @@ class Node:
         self._pacer.want_status()
 
     def _received(self, topic: str, payload: bytes, arrived: float) -> None:
+        if self._settings.topics.parse(topic).kind != "ack":
+            return
         try:
             ack = decode(payload, Ack)
         except RefusedError as error:

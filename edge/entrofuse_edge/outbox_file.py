@@ -4,10 +4,14 @@ import mmap
 import re
 import sqlite3
 import zlib
+from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from entrofuse_wire.clock import RANK, Timebase
 from entrofuse_wire.messages import MAX_MESSAGE_BYTES, unpack_window
@@ -166,10 +170,16 @@ def salvage(path: Path) -> Iterator[Record]:
     """Find whole windows in a damaged file without SQLite's help. Their checksums tell which are whole."""
     if not path.stat().st_size:
         return
+    places: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         for start in map(re.Match.end, re.finditer(rb"[0-9a-f]{%d}(?=\x78\x01)" % BOOT_LENGTH, content)):
             with suppress(zlib.error, ValueError):
                 stream, candidate = zlib.decompressobj(), content[start : start + PAGE]
                 stream.decompress(candidate, MAX_MESSAGE_BYTES)
                 packed = candidate.removesuffix(stream.unused_data)
-                yield Record(content[start - BOOT_LENGTH : start].decode(), unpack_window(packed).seq, packed)
+                seq = unpack_window(packed).seq
+                places[content[start - BOOT_LENGTH : start].decode()].extend((seq, start, start + len(packed)))
+        for boot, found in places.items():
+            # In order, or the new file's pages would be half empty and the windows might not fit.
+            for seq, start, end in np.unique(np.reshape(found, (-1, 3)), axis=0):
+                yield Record(boot, int(seq), content[start:end])

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from statistics import median_high, median_low
 
 from msgspec import Struct
@@ -142,15 +142,12 @@ class Fleet:
                 if abs(now - seen) > max(PROBLEM_WINDOWS * window, MISSED_STATUSES * period):
                     del record.problems[kind]
 
-    def forget_all_but(self, stored: Set[str]) -> list[str]:
-        """Forget the offline nodes that have had windows and have none left in the store."""
-        gone = [r for r in self.nodes.values() if not r.online and r.newest_slot is not None and r.id not in stored]
-        for record in gone:
-            del self.nodes[record.id]
-            self._clock_offsets.pop(record.id, None)
+    def forget(self, node: str) -> NodeRecord | None:
+        if record := self.nodes.pop(node, None):
+            self._clock_offsets.pop(node, None)
             for names in (self._zones[record.zone], self._heard, self.unsaved):
-                names.discard(record.id)
-        return [record.id for record in gone]
+                names.discard(node)
+        return record
 
     def report(self, record: NodeRecord, missing: int) -> NodeReport:
         status = record.status or Status(VERSION, node=record.id, boot="", online=False)

@@ -2,19 +2,22 @@
 
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 
+from entrofuse_models.aqi import Standard
 from entrofuse_wire.broker_settings import BrokerSettings, Name, ServiceSettings, check_zone
 from entrofuse_wire.settings import build_settings, read_toml
 
 
 class GatewaySettings(ServiceSettings, frozen=True, kw_only=True):
     http: str = "127.0.0.1:8080"
+    http_password: str | None = None
+    home_assistant: bool = False
     zones: tuple[Name, ...] = ()
     model: Path | None = None
-    aqi: Literal["us", "india"] = "us"
+    aqi: Standard = "us"
     retention: timedelta = timedelta(days=400)
     store_mb: Annotated[int, Meta(ge=1, description="a whole number, at least 1")] = 10_000
 

@@ -47,6 +47,9 @@ CREATE TABLE changes (
     sensor TEXT, channel TEXT, state TEXT NOT NULL, reason TEXT NOT NULL
 );
 CREATE INDEX changes_by_time ON changes (zone, time);
+CREATE TABLE annotations (
+    id INTEGER PRIMARY KEY, zone TEXT NOT NULL, start REAL NOT NULL, end REAL NOT NULL, label TEXT NOT NULL
+);
 CREATE TABLE state (kind TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (kind, name));
 PRAGMA user_version = {FORMAT};
 COMMIT;

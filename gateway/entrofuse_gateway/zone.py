@@ -11,6 +11,7 @@ from entrofuse_gateway.lineup import Lineup
 from entrofuse_gateway.slot_readings import SlotReadings, slot_readings, source_names
 from entrofuse_gateway.store import StoredWindow
 from entrofuse_gateway.zone_aqi import ZoneAqi
+from entrofuse_models.aqi import Standard
 from entrofuse_models.inference import FUSED, Model
 from entrofuse_wire.messages import VERSION, moment
 from entrofuse_wire.reports import FusedChannel, FusedReport, HealthChange, ZoneIndex
@@ -21,12 +22,12 @@ log = logging.getLogger(__name__)
 class SavedZone(msgspec.Struct):
     seconds: float
     fusion: bytes
-    standard: str
+    standard: Standard
     aqi: bytes
 
 
 class Zone:
-    def __init__(self, name: str, seconds: float, standard: str, last: float | None, saved: bytes | None) -> None:
+    def __init__(self, name: str, seconds: float, standard: Standard, last: float | None, saved: bytes | None) -> None:
         self.name = name
         self.lineup = Lineup(name, seconds, -math.inf if last is None else last)
         self._seconds = seconds

@@ -56,7 +56,7 @@ def test_the_default_holds_far_more_than_a_month_and_space_comes_back(tmp_path):
 
 @pytest.mark.parametrize("while_running", [False, True])
 def test_damage_in_the_middle_costs_only_the_windows_there(tmp_path, while_running):
-    outbox = filled(opened(tmp_path, megabytes=2), range(900))
+    outbox = filled(opened(tmp_path, megabytes=2), range(1800))
     if not while_running:
         outbox.close()
     content = bytearray((tmp_path / "outbox.sqlite").read_bytes())
@@ -66,9 +66,9 @@ def test_damage_in_the_middle_costs_only_the_windows_there(tmp_path, while_runni
     (tmp_path / "outbox.sqlite").write_bytes(content)
     outbox = outbox if while_running else opened(tmp_path, NEXT_BOOT, megabytes=2)
     waiting(outbox)
-    assert 890 <= len(set(waiting(outbox))) == len(outbox) < 900
+    assert 1790 <= len(set(waiting(outbox))) == len(outbox) < 1800
     assert "damaged" in outbox.problems[0]
-    assert outbox.lost["damaged"] == (900 - len(outbox) if while_running else 0)
+    assert outbox.lost["damaged"] == (1800 - len(outbox) if while_running else 0)
 
 
 def test_a_window_that_fails_its_checksum_is_counted(tmp_path):

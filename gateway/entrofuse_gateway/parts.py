@@ -1,0 +1,95 @@
+"""How a feature joins the gateway's loop: what it is handed, and when it is called."""
+
+import queue
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import ClassVar, TypeVar
+
+from entrofuse_gateway.fleet import Fleet, NodeRecord
+from entrofuse_gateway.inbox import Arrival
+from entrofuse_gateway.settings import GatewaySettings
+from entrofuse_gateway.store import Store
+from entrofuse_gateway.zones import Zones
+from entrofuse_wire.clock import Clock
+from entrofuse_wire.link import Link
+from entrofuse_wire.reports import FusedReport, GatewayReport, HealthChange
+
+MAX_ERRANDS = 256
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Core:
+    """The gateway's state. Only its loop may touch `store`, `fleet` and `zones`; other threads use `call`."""
+
+    settings: GatewaySettings
+    store: Store
+    fleet: Fleet
+    zones: Zones
+    clock: Clock
+    link: Link
+    report: Callable[[], GatewayReport]
+    wake: Callable[[], None]
+    parts: list["Part"] = field(default_factory=list)
+    errands: "queue.Queue[Callable[[], None]]" = field(default_factory=lambda: queue.Queue(MAX_ERRANDS))
+
+    def call(self, errand: Callable[[], Result]) -> "Future[Result]":
+        """Have the loop run something brief. Raises `queue.Full` while it is far behind."""
+        future: Future[Result] = Future()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(errand())
+                except Exception as error:
+                    future.set_exception(error)
+
+        self.errands.put_nowait(run)
+        self.wake()
+        return future
+
+    def forget(self, node: str) -> None:
+        """Take a node off the fleet's list. Its stored windows stay."""
+        if record := self.fleet.forget(node):
+            self.store.forget("node", node)
+            for part in self.parts:
+                part.forgot(record)
+
+
+class Part:
+    """Every method runs on the gateway's loop, outside any transaction, and must be quick."""
+
+    node_kinds: ClassVar[Sequence[str]] = ()  # last topic levels, from nodes, that `received` gets
+    request_kinds: ClassVar[Sequence[str]] = ()  # likewise from operators
+
+    def __init__(self, core: Core) -> None:
+        self.core = core
+
+    def other_topics(self) -> Sequence[str]:
+        """Topics outside our own, without wildcards, that `overheard` gets."""
+        return ()
+
+    def problems(self) -> Sequence[str]:
+        return ()
+
+    def start(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+    def connected(self) -> None: ...
+
+    def tick(self) -> None:
+        """Once a second."""
+
+    def received(self, arrival: Arrival) -> None:
+        """May raise `RefusedError`, which is counted."""
+
+    def overheard(self, topic: str, payload: bytes) -> None: ...
+
+    def fused(self, zone: str, report: FusedReport) -> None:
+        """A live report has been published."""
+
+    def changed(self, change: HealthChange) -> None: ...
+
+    def forgot(self, record: NodeRecord) -> None: ...

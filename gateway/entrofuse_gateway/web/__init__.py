@@ -1,0 +1,5 @@
+from entrofuse_gateway.parts import Part
+
+
+class WebServer(Part):
+    pass
