@@ -115,11 +115,10 @@ class Reader:
 
     def _as_first_spelled(self, cells: pl.Series) -> pl.Series:
         """Make "Delhi" and "DELHI " one station."""
-        distinct = cells.drop_nulls().unique(maintain_order=True)
+        distinct = cells.unique(maintain_order=True)
         known = self._spellings.setdefault(cells.name, {})
-        spelled = pl.Series(
-            [text and known.setdefault(text.casefold(), text) for text in to_text(distinct)], dtype=pl.String
-        )
+        texts = to_text(distinct).fill_null("")
+        spelled = pl.Series([known.setdefault(text.casefold(), text) or None for text in texts], dtype=pl.String)
         return cells if spelled.equals(distinct) else cells.replace(distinct, spelled)
 
     def _conditions(self) -> list[pl.Expr]:
@@ -153,7 +152,7 @@ class Reader:
             self.notes.append(f"left out {counted(self._not_data.count, 'row')} with no data ({self._not_data.first})")
         if self.clock and self._timeless.count:
             problem = f"no time can be read in {counted(self._timeless.count, 'row')} ({self._timeless.first})"
-            if self._timeless.count > max(_TIMELESS_ANYWAY, _TIMELESS_SHARE * self._rows):
+            if self._timeless.count > max(min(_TIMELESS_ANYWAY, self._rows - 1), _TIMELESS_SHARE * self._rows):
                 raise ValueError(
                     f"{problem}. Mend {listed(self.clock.columns.names)}, or see --time-column and --date-order"
                 )

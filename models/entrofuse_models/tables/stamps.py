@@ -33,7 +33,7 @@ _STAMPS = [
     ),
 ]
 _TIME_OF_DAY = re.compile(rf"(?=\d\d?(?::\d\d|\.\d\d\.\d\d| ?[ap]m)){_CLOCK}{_ZONE}", re.I)
-_LOOSE_DATE = r"(?:^|[^\d./-])(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)(?:\D|$)"
+_LOOSE_DATE = r"(?:^|[^\d./-])([0-9]{1,2})([-/.])([0-9]{1,2})[-/.]([0-9]{4}|[0-9]{2})(?:\D|$)"
 _ORDER_CODES = {"dmy": "dmY", "mdy": "mdY", "ymd": "Ymd"}
 _EARLIEST, _LATEST = -2_208_988_800 * 10**6, 7_258_118_400 * 10**6  # 1900 and 2200
 _MOST_SPELLINGS = 64

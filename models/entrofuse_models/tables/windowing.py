@@ -146,7 +146,6 @@ class _SpooledFile:
 
     def _rows(self, parameter: Parameter | None, block: pl.DataFrame) -> NDArray[np.float64]:
         reader = self.reader
-        block = block.drop_nulls(TIME)
         if parameter not in self._parts:
             named = (
                 [(parameter[0] or "", parameter[1])]
@@ -159,7 +158,7 @@ class _SpooledFile:
         rows[:, 1] = list(self._parts).index(parameter) * MAX_STATIONS + self._station_numbers(block)
         for at, (key, numbers) in enumerate(zip(self._keys, self._parts[parameter], strict=True), 2):
             rows[:, at] = numbers.read(block[key], block[ROW])
-        return rows
+        return rows[~np.isnan(rows[:, 0])] if block[TIME].has_nulls() else rows
 
     def _station_numbers(self, block: pl.DataFrame) -> NDArray[np.int64] | int:
         keys = self.reader.station_keys
