@@ -22,6 +22,7 @@ STUCK_WINDOWS = 4
 STUCK_SAMPLES = 12
 PATIENCE = 6  # times its longest flat run so far; the lengths of such runs have a heavy tail
 COARSE_STEPS = 1.8  # a channel that moved by fewer of its steps in a window can rest on one step for hours
+FRACTIONAL_STEP = 0.1  # a sensor that sends fractions resolves at least this
 COARSE_SECONDS = 12 * HOUR
 # Values at which healthy sensors rest: fog, and the outdoor floor and the top of common CO₂ sensors' ranges.
 RESTING_HUMIDITY = 99.0
@@ -40,7 +41,7 @@ NEW_NORMAL_SECONDS = 72 * HOUR  # noise that lasts this long is accepted; peers 
 @dataclass(slots=True)
 class _Channel:
     name: str
-    step: float  # the sensor's resolution, as far as it is known
+    step: float = 1.0  # the sensor's resolution: as seen, or else guessed from whether it sends fractions
     step_seen: bool = False
     windows: int = 0
     last: float = math.nan
@@ -72,8 +73,7 @@ class SelfCheck:
         if not count:
             return "silent"
         if name not in self._channels:
-            known = CHANNELS.get(kind := name.removesuffix("_raw"))
-            self._channels[name] = _Channel(kind, known.resolution if known else 0.0)
+            self._channels[name] = _Channel(name.removesuffix("_raw"))
         past = self._channels[name]
         change = abs(mean - past.last) if past.windows else 0.0
         past.windows, past.last = past.windows + 1, mean
@@ -137,6 +137,8 @@ def _note_movement(
         step = high - low or change
         past.step = min(past.step, step) if past.step_seen else step
         past.step_seen = True
+    elif not past.step_seen and (low % 1 or high % 1):
+        past.step = min(CHANNELS[past.name].resolution, FRACTIONAL_STEP) if past.name in CHANNELS else 0.0
     past.movement += (movement - past.movement) / min(past.windows, 4)
 
 

@@ -44,7 +44,7 @@ def estimate(evidence: Evidence, past: Rows, groups: Groups, flagged: Mask) -> E
     steadiness = np.exp(-2 * np.maximum(past["excess_entropy"] - FREE_ENTROPY, 0)) + 1e-6  # an inverse variance
     experience = (past["learned"] + 0.5) / (past["learned"] + NEWCOMER_WINDOWS)
     # Weighting by gain makes the level the plain mean of the raw readings when nothing sets the sources apart.
-    weight = used * evidence.gain * belief(evidence.deviation) * steadiness * experience
+    weight = used * evidence.gain * belief(evidence.strict_deviation) * steadiness * experience
     weight[evidence.asleep] *= ASLEEP_WEIGHT
     share = groups.shares(weight)
     middle = _likelier(evidence, past, groups)

@@ -12,7 +12,9 @@ import numpy as np
 from entrofuse_gateway.fusion.expected import ROUNDING, Expected, expect
 from entrofuse_gateway.fusion.groups import MARGIN, Floats, Groups, Mask
 from entrofuse_gateway.fusion.memory import Rows
+from entrofuse_gateway.fusion.spans import Spans
 from entrofuse_gateway.fusion.window import Window
+from entrofuse_models.self_check import FRACTIONAL_STEP
 
 # Distances, in standard deviations of the difference between two healthy sources
 AGREES = 2.0
@@ -66,6 +68,7 @@ class Evidence:
     split: Floats  # how far apart those are, in standard deviations
     reach: Floats  # the standard deviation of a healthy source's distance from the middle
     deviation: Floats  # its distance, in those
+    strict_deviation: Floats  # the same, with less excuse for moving air
     disputed: Mask
     resting: Mask
     asleep: Mask
@@ -77,13 +80,15 @@ class Evidence:
     bad: Mask  # for any reason but its node's word
 
 
-def weigh(window: Window, past: Rows, groups: Groups, flagged: Mask, fresh: Mask, use_entropy: bool) -> Evidence:
+def weigh(
+    window: Window, past: Rows, groups: Groups, flagged: Mask, fresh: Mask, spans: Spans, use_entropy: bool
+) -> Evidence:
     """`fresh` marks the sources whose remembered last window is recent enough to compare with this one."""
     fit, gain = past["fit"], 1 + past["slope"]
     value = fit["level"] + (window.mean - fit["level"] - fit["error"]) / gain
     std = window.std / gain
     move = fresh * (window.mean - past["last"])
-    step = np.maximum(past["resolution"], ~(past["fractional"] | window.fractional))
+    step = np.where(past["fractional"] | window.fractional, np.minimum(past["resolution"], FRACTIONAL_STEP), 1.0)
     flat = (window.min == window.max) & (move == 0) & (fresh | (window.samples > 2))
     above_bottom, below_top = window.mean - past["low"], past["high"] - window.mean
     impossible = np.minimum(above_bottom, below_top) < -IMPOSSIBLE * past["absolute"]
@@ -99,14 +104,16 @@ def weigh(window: Window, past: Rows, groups: Groups, flagged: Mask, fresh: Mask
 
     # The calmer half sets the standard for spread, but not a flat source: beside it, any live one would look noisy.
     calm = std[groups.middle(std, credit * np.where(flat, ASLEEP_CREDIT, 1.0), 2 * MARGIN)[0]]
-    expected = expect(past, groups, value, credit, level, calm, step)
+    expected = expect(past, groups, value, credit, level, calm, step, spans)
     spread, noisy, spiking = _spread(window, past, gain, calm, np.sqrt(expected.variance), use_entropy)
     wild = noisy | spiking
     credit[wild] *= WILD_CREDIT
     seen_by_all = (2 * groups.sum(window.node_noisy) > groups.size) & (groups.size > 1) & ~wild
 
-    moving = ~wild & (np.maximum(window.max - window.min, np.abs(move)) > ROUNDING * step)
-    missed = flat * (fresh * past["missed"] + (2 * groups.sum(credit * moving) > groups.sum(credit) - credit))
+    movement = np.maximum(window.max - window.min, np.abs(move))
+    movers = credit * (~wild & (movement > ROUNDING * step))
+    peers_moved = (2 * groups.sum(movers) > groups.sum(credit) - credit) & (groups.mean(movement, movers) > step)
+    missed = flat * (fresh * past["missed"] + peers_moved)
     asleep = ~resting & (missed >= ASLEEP_WINDOWS)
     stuck = asleep & (missed >= np.maximum(STUCK_WINDOWS, PATIENCE * past["usual_missed"]))
     credit[asleep] *= ASLEEP_CREDIT
@@ -118,7 +125,8 @@ def weigh(window: Window, past: Rows, groups: Groups, flagged: Mask, fresh: Mask
     usual_move = move[groups.middle(np.abs(move), witness, MARGIN)[0]]
     jump = _net_jump(fresh * past["jump"], move, usual_move, expected.jitter, upper - lower)
     credit[(jump != 0) & ~flagged] *= BLAMED_CREDIT
-    motion = np.maximum(np.abs(usual_move) + calm, MOTION_FADE * fresh * past["motion"])
+    lingering = MOTION_FADE * fresh * np.minimum(past["motion"], np.abs(level) + expected.tolerance)
+    motion = np.maximum(np.abs(usual_move) + calm, lingering)
     variance = expected.variance + (LAG * motion) ** 2
 
     low_side, high_side = groups.middle(value, credit, MARGIN)
@@ -131,6 +139,8 @@ def weigh(window: Window, past: Rows, groups: Groups, flagged: Mask, fresh: Mask
     at_one_end = resting & resting[low_side] & alike
     deviation[at_one_end] = 0
     split[at_one_end[high_side]] = 0
+    # A sensor that lags behind a sudden change is not at fault, but neither is it right.
+    believable = expected.variance + (LAG * np.minimum(motion, expected.tolerance / 4)) ** 2
     return Evidence(
         gain=gain,
         value=value,
@@ -146,6 +156,7 @@ def weigh(window: Window, past: Rows, groups: Groups, flagged: Mask, fresh: Mask
         split=split,
         reach=reach,
         deviation=deviation,
+        strict_deviation=deviation * np.sqrt(variance / believable),
         disputed=split > DISAGREES,
         resting=resting,
         asleep=asleep,

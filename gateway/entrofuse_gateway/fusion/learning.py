@@ -37,7 +37,7 @@ def learn(
     # A fault on its way up must not be learned as normal; but a young calibration has no normal to defend.
     maturity = np.minimum(rows["learned"] / spans.mature, 1) ** 2
     doubt = maturity * (1 - belief(np.maximum(evidence.deviation, evidence.split)))
-    usual = LEVERAGE**2 * (fit["level_var"] + expected.settled)
+    usual = LEVERAGE**2 * (fit["level_var"] + np.minimum(expected.settled, (np.abs(fit["level"]) + 1) ** 2))
     leverage = np.where(rows["learned"] > 0, usual / np.maximum((level - fit["level"]) ** 2, usual), 1.0)
     fits.add_point(fit, level, window.mean - level, taught * leverage * (1 - doubt), spans.memory)
     slope, slope_var = fits.cautious_slope(fit, expected.settled)
@@ -48,12 +48,13 @@ def learn(
     np.copyto(rows["first_error"], fit["error"], where=learned <= spans.settle)
 
     rate = 1 / np.minimum(np.maximum(learned, 1), spans.memory)
-    _follow(rows["recent_level"], level, taught * np.maximum(rate, 1 / RECENT_LEVEL))
+    _follow(rows["recent_level"], level, taught * leverage * np.maximum(rate, 1 / RECENT_LEVEL))
     rising = np.where(evidence.spread > rows["usual_spread"], 1, SPREAD_DECAY)
     _follow(rows["usual_spread"], evidence.spread, taught * rate * rising)
 
     error = (window.mean - level - fits.error_at(fit, rows["slope"], level)) / (1 + rows["slope"])
-    residual = np.minimum(np.maximum(error, -CLIP * evidence.reach), CLIP * evidence.reach) / expected.scale
+    limit = CLIP * evidence.reach * np.where(rows["known"], 1, leverage)  # a plain number's scale does not grow with it
+    residual = np.minimum(np.maximum(error, -limit), limit) / expected.scale
     others = np.maximum(1 - result.share, 0.05)  # the level leans towards the source by its share
     square = residual**2 / others
     measured = compared & clear & ~(flagged | evidence.node_flag) & (evidence.jump == 0) & (learned > 0)

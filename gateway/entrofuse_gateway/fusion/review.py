@@ -24,14 +24,14 @@ def review(rows: Rows, evidence: Evidence, groups: Groups, time: float, spans: S
     if not (lasting | deadlocked | repaired).any():
         return {}
 
-    trusted = (trouble == Trouble.NONE) & ~evidence.node_flag
-    outnumbered = (groups.sum(lasting & correctable) > groups.sum(trusted)) | (groups.sum(trusted) == 0)
-    restarted = (outnumbered | (groups.sum(deadlocked) > 0)) & (lasting | trusted)
     plain_slope, scatter = fits.least_squares(fit)
     noise = evidence.expected.settled
     slope, slope_var = fits.cautious_slope(fit, noise)
     responds = (1 + plain_slope > fits.LEAST_GAIN) | (fit["level_var"] < DISAGREES**2 * noise)
     steady = responds & (scatter < STEADY * np.sqrt(noise) * (1 + slope)) & (fit["weight"] >= DIAGNOSIS_WINDOWS)
+    trusted = (trouble == Trouble.NONE) & ~evidence.node_flag
+    outnumbered = (groups.sum(lasting & correctable & ~steady) > groups.sum(trusted)) | (groups.sum(trusted) == 0)
+    restarted = (outnumbered | (groups.sum(deadlocked) > 0)) & (lasting | trusted)
     adopted = lasting & correctable & steady & ~(restarted | repaired)
 
     reasons = {}

@@ -20,7 +20,7 @@ def spans_for(window_seconds: float) -> Spans:
     return Spans(
         window_seconds,
         settle=max(day, 100),
-        mature=min(max(4 * day, 100), 600),
+        mature=min(max(4 * day, 100), 2000),
         relearn=max(3 * day, 200),
         memory=max(14 * day, 500),
     )

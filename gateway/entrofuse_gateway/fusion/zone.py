@@ -46,7 +46,7 @@ class ZoneFusion:
             return Slot({}, [], {})
         rows, groups, window = self._memory.recall(sources), group_by_channel(sources), gather(present)
         flagged = (rows["since"] <= time) & (time < rows["until"])
-        evidence = weigh(window, rows, groups, flagged, np.zeros(len(rows), dtype=bool), self._use_entropy)
+        evidence = weigh(window, rows, groups, flagged, np.zeros(len(rows), dtype=bool), self._spans, self._use_entropy)
         result = estimate(evidence, rows, groups, flagged)
         return Slot(describe(sources, window, evidence, result, rows, groups), [], _trust(sources, evidence, result))
 
@@ -71,7 +71,7 @@ class ZoneFusion:
         waited = (time - rows["heard"]) / spans.window_seconds
         fresh = (rows["gap"] > 0) & (waited < SILENT_GAPS * rows["gap"] + 0.5)
 
-        evidence = weigh(window, rows, groups, flagged, fresh, self._use_entropy)
+        evidence = weigh(window, rows, groups, flagged, fresh, spans, self._use_entropy)
         result = estimate(evidence, rows, groups, flagged)
         channels = describe(sources, window, evidence, result, rows, groups)
 

@@ -1,0 +1,270 @@
+"""Which source is named, when, and when it is trusted again."""
+
+import numpy as np
+import pytest
+
+from tests.fusion.scenes import air, run, sensors
+
+HOUR = 3600.0
+
+
+def spoil(samples, fault, seed=0):
+    rng = np.random.default_rng(seed)
+    return {
+        "stuck": np.full_like(samples, samples.flat[0]),
+        "high": samples + 40,
+        "pegged": np.full_like(samples, 500),
+        "dead": np.zeros_like(samples),
+        "noisy": samples + rng.normal(0, 25, samples.shape),
+    }[fault]
+
+
+@pytest.mark.parametrize("channel", ["pm2_5", "temperature", "plain"])
+@pytest.mark.parametrize("start", [0, 10, 20])
+@pytest.mark.parametrize("fault", ["stuck", "high", "pegged", "dead", "noisy"])
+def test_one_bad_sensor_of_three_is_named_soon_even_from_the_start(fault, start, channel):
+    truth = air(start + 16, swing=3)
+    samples = sensors(truth, seed=start)
+    samples[1, start:] = spoil(samples[1, start:], fault)
+    result = run(samples, channel)
+    assert (result.states[start + 7 :, 1] != "ok").all()
+    assert (result.states[:, [0, 2]] == "ok").all()
+    assert result.error(truth).max() < 1.0
+    assert {fused.state for fused in result.fused} == {"ok"}
+    assert [source.node for source in result.fused[-1].sources] == ["0", "2"]
+    assert result.slots[-1].trust == {"0": 1, "1": 0, "2": 1}
+
+
+@pytest.mark.parametrize("samples", [1, 2, 2000])
+@pytest.mark.parametrize("fault", ["stuck", "high", "noisy"])
+def test_windows_of_any_size_show_a_fault(fault, samples):
+    truth = air(45, samples, swing=5)
+    readings = sensors(truth)
+    readings[0, 20:] = spoil(readings[0, 20:], fault)
+    result = run(readings)
+    assert (result.states[32:, 0] != "ok").all()
+    assert (result.states[:, 1:] == "ok").all()
+    assert result.error(truth).mean() < 0.5
+
+
+@pytest.mark.parametrize("channel", ["pm2_5", "plain"])
+@pytest.mark.parametrize("value", [0.0, 12.0])
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_sensors_that_all_send_one_constant_are_healthy(count, value, channel):
+    result = run(np.full((count, 40, 10), value), channel)
+    assert result.changes == []
+    assert result.value == pytest.approx(value, abs=1e-9)
+    assert all(fused.state == "ok" and fused.low <= value <= fused.high for fused in result.fused)
+
+
+@pytest.mark.parametrize(("fault", "count"), [("high", 2), ("high", 3), ("noisy", 3)])
+def test_constant_sensors_are_not_blamed_when_another_goes_bad(count, fault):
+    samples = np.full((count, 40, 10), 12.0)
+    samples[0, 15:] = spoil(samples[0, 15:], fault)
+    result = run(samples)
+    assert (result.states[19:, 0] != "ok").all()
+    assert (result.states[:, 1:] == "ok").all()
+    assert result.value == pytest.approx(12)
+
+
+@pytest.mark.parametrize(("channel", "level", "end"), [("humidity", 90, 100), ("pm2_5", 6, 0)])
+def test_resting_at_the_end_of_the_range_is_no_fault(channel, level, end):
+    truth = air(240, level=level, swing=25, period=120)
+    samples = sensors(truth) + np.array([3, 0, -3])[:, None, None]
+    samples = np.clip(samples, 0, 100)
+    assert (samples == end).all(axis=(0, 2)).sum() > 40
+    result = run(samples, channel, 60)
+    assert result.changes == []
+    assert result.value.min() >= 0
+    assert max(fused.high for fused in result.fused) <= 100
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 10])
+@pytest.mark.parametrize("event", ["step", "plume", "gusts"])
+def test_an_event_that_all_see_is_no_fault(event, count):
+    truth = air(100)
+    time = np.arange(600).reshape(60, 10) / 10
+    truth[40:] += {
+        "step": 200 * (time > 0.35),
+        "plume": 300 * np.exp(-(((time - 15) / 6) ** 2)),
+        "gusts": 40 * (1 + np.sin(time * 2.1)) * np.minimum(time, 1),
+    }[event]
+    gains = np.linspace(0.9, 1.1, count) if count > 1 else np.ones(1)
+    result = run(sensors(truth, count) * gains[:, None, None])
+    assert result.changes == []
+    assert (result.error(truth) < 0.05 * truth.mean(axis=1)).all()
+
+
+def test_a_sensor_that_sees_a_step_a_window_late_is_not_flagged():
+    truth = air(60)
+    truth[30:] = 120
+    samples = sensors(truth)
+    samples[2, 30] = samples[2, 29]
+    result = run(samples)
+    assert result.changes == []
+    assert result.error(truth).max() < 1
+
+
+def test_rough_air_that_every_node_calls_noise_is_overruled():
+    truth = air(60, 50)
+    truth[30:] += np.random.default_rng(1).normal(0, 8, (30, 50))
+    result = run(sensors(truth))
+    assert result.changes == []
+    assert result.fused[-1].state == "ok"
+    assert run(sensors(truth, 1)).states[-1, 0] == "noisy"
+
+
+def test_a_coarse_sensor_beside_fine_ones_is_not_stuck():
+    truth = air(400, level=21, swing=1.5, period=300)
+    samples = sensors(truth, noise=0.02)
+    samples[0] = np.round(samples[0])
+    assert run(samples, "temperature", 10).changes == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "state", "words"),
+    [
+        (lambda x, rng: x * 0 + 61, "stuck", "stays at 61 µg/m³"),
+        (lambda x, rng: x + 15, "offset", "15 µg/m³ above its peers"),
+        (lambda x, rng: x * 2, "gain", "2 times as much"),
+        (lambda x, rng: x - np.linspace(0, 15, x.size).reshape(x.shape), "drifting", "crept away"),
+        (lambda x, rng: x + rng.normal(0, 15, x.shape), "noisy", "scatters"),
+        (lambda x, rng: x + 200 * (rng.random(x.shape) < 0.03), "spiking", "spikes"),
+        (lambda x, rng: x + 65535, "out_of_range", "cannot measure"),
+    ],
+)
+def test_each_fault_gets_its_name_and_a_recovered_source_is_trusted_again(fault, state, words):
+    truth = air(190, 30, level=30, swing=10, period=80)
+    samples = sensors(truth)
+    samples[2, 80:160] = fault(samples[2, 80:160], np.random.default_rng(2))
+    result = run(samples, seconds=60)
+    assert result.states[159, 2] == state
+    assert any(change.state == state and words in change.reason for change in result.changes)
+    assert {change.source.node for change in result.changes} == {"2"}
+    assert (result.states[175:, 2] == "ok").all()
+    assert len(result.fused[-1].sources) == 3
+    assert result.error(truth).mean() < 0.3
+
+
+@pytest.mark.parametrize("channel", ["pm2_5", "temperature", "plain"])
+def test_a_drift_that_starts_early_is_not_learned_as_normal(channel):
+    truth = air(70, swing=3)
+    samples = sensors(truth)
+    samples[0, 15:] += np.linspace(0, 20, 55)[:, None]
+    result = run(samples, channel)
+    assert (result.states[45:, 0] == "drifting").all()
+    assert (result.states[:, 1:] == "ok").all()
+    assert result.error(truth).max() < 2
+
+
+def test_two_of_three_going_bad_in_turn_do_not_outvote_the_third():
+    truth = air(140, swing=5)
+    samples = sensors(truth)
+    samples[0, 40:] += 30
+    samples[1, 70:] += 30
+    result = run(samples)
+    assert result.error(truth).max() < 1
+    assert (result.states[:, 2] == "ok").all()
+
+
+def test_a_flagged_source_that_still_follows_the_air_settles_a_dispute():
+    truth = air(200, swing=5)
+    samples = sensors(truth)
+    samples[0, 40:] += 30
+    samples[1, 90:] += np.linspace(0, 20, 110)[:, None]
+    result = run(samples)
+    assert list(result.states[-1]) == ["offset", "drifting", "ok"]
+    assert result.error(truth)[150:].max() < 1
+
+
+def test_two_that_disagree_from_the_start_are_disputed():
+    samples = sensors(air(20), 2)
+    samples[1] += 60
+    result = run(samples)
+    assert {fused.state for fused in result.fused} == {"disputed"}
+    assert all(fused.low < 20 and fused.high > 80 for fused in result.fused)
+    assert result.value == pytest.approx(50, abs=1)
+    assert list(result.states[-1]) == ["disputed", "disputed"]
+    assert result.slots[-1].trust == {"0": 0, "1": 0}
+
+
+def test_two_that_creep_apart_are_disputed_until_they_agree_again():
+    truth = air(200, swing=3)
+    samples = sensors(truth, 2)
+    samples[1, 60:160] += np.linspace(0, 30, 100)[:, None]
+    result = run(samples)
+    assert list(result.states[159]) == ["disputed", "disputed"]
+    assert result.fused[159].low < truth[159].mean() + 0.5 < samples[1, 159].mean() < result.fused[159].high
+    assert list(result.states[-1]) == ["ok", "ok"]
+
+
+@pytest.mark.parametrize("fault", ["stuck", "high", "dead", "noisy"])
+def test_of_two_the_one_that_changed_is_blamed(fault):
+    truth = air(50, swing=5)
+    samples = sensors(truth, 2)
+    samples[0, 20:] = spoil(samples[0, 20:], fault)
+    result = run(samples)
+    assert (result.states[28:, 0] != "ok").all()
+    assert (result.states[:, 1] == "ok").all()
+    assert result.error(truth).max() < 1
+
+
+def test_a_lone_source_flagged_by_its_node_gives_a_value_that_is_not_trusted():
+    samples = sensors(air(50), 1)
+    samples[0, 15:35] = 23
+    result = run(samples)
+    assert (result.fused[34].value, result.fused[34].state) == (23, "unreliable")
+    assert result.slots[34].trust == {"0": 0}
+    assert [change.state for change in result.changes] == ["stuck", "ok"]
+    assert result.fused[35].state == "ok"
+
+
+def test_silence_is_announced_but_a_sensor_that_sleeps_between_readings_is_let_be():
+    samples = sensors(air(120))
+    samples[0, 100:110] = np.nan
+    samples[1, np.arange(120) % 5 > 0] = np.nan
+    result = run(samples)
+    assert list(np.flatnonzero(result.states[:, 0] == "silent")) == list(range(102, 110))
+    assert (result.states[20:, 1] == "ok").all()
+
+
+def test_a_changed_but_steady_source_is_relearned_without_moving_the_level_and_then_repaired():
+    truth = air(520, 4, level=30, swing=10, period=24)
+    samples = sensors(truth)
+    samples[0, 100:400] = samples[0, 100:400] * 1.5 + 10
+    result = run(samples, seconds=HOUR)
+    assert result.states[290, 0] == "gain"
+    assert (result.states[310:400, 0] == "ok").all()
+    assert len(result.fused[399].sources) == 3
+    assert result.states[410, 0] != "ok"
+    assert (result.states[470:, 0] == "ok").all()
+    assert result.error(truth).max() < 1
+
+
+def test_a_flagged_source_left_alone_is_not_trusted_at_once_nor_distrusted_for_ever():
+    samples = sensors(air(280, 4, swing=3))
+    samples[0, 30:] += 30
+    samples[1:, 50:] = np.nan
+    result = run(samples, seconds=HOUR)
+    assert {fused.state for fused in result.fused[50:220]} == {"unreliable"}
+    assert result.fused[-1].state == "ok"
+
+
+def test_a_source_that_nobody_follows_does_not_rule_for_ever():
+    truth = air(330, 4, swing=3)
+    samples = sensors(truth)
+    real_change = 40 + air(330, 4, level=0, swing=10, period=17)
+    samples[0, 40:] += real_change[40:]
+    samples[1, 60:] += real_change[60:]
+    result = run(samples, seconds=HOUR)
+    assert result.value[-20:] == pytest.approx((truth + real_change)[-20:].mean(axis=1), abs=1)
+    assert list(result.states[-1] == "ok") == [True, True, False]
+
+
+def test_a_drift_slow_enough_to_be_learned_is_caught_in_the_end():
+    truth = air(1100, 2, swing=4, period=24)
+    samples = sensors(truth, noise=0.8)
+    samples[0] += np.linspace(0, 8, 1100)[:, None]
+    result = run(samples, "temperature", HOUR)
+    assert "drifting" in result.states[:, 0]
+    assert (result.states[:, 1:] == "ok").all()
