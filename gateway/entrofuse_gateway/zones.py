@@ -15,6 +15,7 @@ from entrofuse_wire.reports import FusedReport, HealthChange
 
 log = logging.getLogger(__name__)
 
+MAX_LOADED_ZONES = 20_000  # past this, idle ones are left to the store
 HISTORY_STEP = 50  # slots fused at a time, so that live work never waits long
 SAVE_PERIOD = 30.0  # at most this much learning is lost in a crash
 
@@ -71,8 +72,8 @@ class Zones:
             self._store.set_fused(name, slot, None)
             try:
                 report = zone.revisit(slot, self._store.windows_to_fuse(name, slot), self.model)
-            except ValueError as error:
-                log.error("zone %s: a slot of the past cannot be fused: %s", name, error)
+            except (ValueError, ArithmeticError, LookupError) as error:  # one bad slot must not hold up all history
+                log.error("zone %s: a slot of the past cannot be fused: %r", name, error)
                 continue
             self._store.set_fused(name, slot, report)
             self._changed(zone, SAVE_PERIOD)
@@ -89,6 +90,8 @@ class Zones:
 
     def _zone(self, name: str) -> Zone:
         if name not in self._zones:
+            if len(self._zones) >= MAX_LOADED_ZONES:
+                self._zones = {n: zone for n, zone in self._zones.items() if n in self._waiting or n in self._save_due}
             saved = self._store.load("zone", name)
             self._zones[name] = Zone(name, self._seconds, self._standard, self._store.newest_fused(name), saved)
         return self._zones[name]

@@ -70,7 +70,8 @@ def test_bytes_become_a_classified_fused_value_that_a_stuck_sensor_does_not_move
         )
     )
     wait_for(lambda: newest_fused(listener)["channels"]["pm2_5"]["sources"] == ["a", "b"])
-    fused = newest_fused(listener)["channels"]["pm2_5"]
+    settled = len(listener.on("/fused")) + 2  # past the window in which the air changed
+    fused = wait_for(lambda: listener.on("/fused")[settled:])[-1]["channels"]["pm2_5"]
     assert fused["low"] <= fused["value"] == pytest.approx(70, abs=4)
     wait_for(lambda: listener.windows("c")[-1]["label"] is None)
     assert "stuck" in {row["state"] for row in rig.export() if row["node"] == "c"}
