@@ -17,12 +17,16 @@ from entrofuse_models.training.wolves import hunt, starting_pack
 STAGE = "feature search"
 SHARE_OF_BUDGET = 0.4
 RANKING_ROWS = 4_000
+# Folds that differ widely mean that the data holds few independent episodes, which any slow signal can tell apart
+# by chance. A feature must then earn this share of the standard error to stay.
+LUCK_A_FEATURE = 0.1
 
 
 class Selection(NamedTuple):
     recipe: Recipe  # the best wolf's features, and the rough settings that judged them
     leaders: list[tuple[int, ...]]
     ranking: tuple[int, ...]  # all features, the most important first
+    luck: float  # the standard error of validation F1, from how much the folds differ
     history: list[float]  # the best fitness at the start and after each step
 
 
@@ -38,7 +42,9 @@ def select_features(rows: Rows, wolves: int, steps: int, balance: float, seed: i
     importance = _importance(rows, seed)
     ranking = tuple(np.argsort(-importance, kind="stable").tolist())
     rough = _rough_settings(validation, ranking, balance)
-    cost = feature_cost(count)
+    by_fold = [validation_f1(matrix) for matrix in validation.matrices([rough])[0]]
+    luck = float(np.std(by_fold) / np.sqrt(max(len(by_fold) - 1, 1)))
+    cost = feature_cost(count) + LUCK_A_FEATURE * luck
 
     def judge(sets: list[tuple[int, ...]], bar: float) -> list[float]:
         costs = cost * np.array([len(features) for features in sets])
@@ -53,7 +59,7 @@ def select_features(rows: Rows, wolves: int, steps: int, balance: float, seed: i
         if step < steps and not effort.allows(STAGE, SHARE_OF_BUDGET):
             break
     best = [leader.features for leader in leaders]
-    return Selection(replace(rough, features=best[0]), best, ranking, history)
+    return Selection(replace(rough, features=best[0]), best, ranking, luck, history)
 
 
 def _importance(rows: Rows, seed: int) -> Floats:
@@ -65,10 +71,10 @@ def _importance(rows: Rows, seed: int) -> Floats:
 
 def _rough_settings(validation: SampledValidation, ranking: tuple[int, ...], balance: float) -> Recipe:
     """A badly set SVM would misjudge features. Among many, only the leading ones are used, lest noise flatten it."""
-    features = tuple(sorted(ranking[:12]))
     candidates = [
         Recipe(features, scaling=scaling, balance=balance, C=C, sharpness=sharpness)
+        for features in dict.fromkeys(tuple(sorted(ranking[:count])) for count in (4, 12))
         for scaling in ("standard", "log")
-        for C, sharpness in ((10.0, 0.3), (10.0, 3.0), (1000.0, 0.3))
+        for C, sharpness in ((10.0, 0.3), (10.0, 0.03), (10.0, 3.0), (1000.0, 0.3))
     ]
-    return candidates[int(np.argmax([validation_f1(matrix) for matrix in validation.matrices(candidates)]))]
+    return candidates[int(np.argmax([validation_f1(folds.sum(axis=0)) for folds in validation.matrices(candidates)]))]

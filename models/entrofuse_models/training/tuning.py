@@ -12,7 +12,7 @@ from entrofuse_models.training.effort import Effort
 from entrofuse_models.training.plan import MODELS, Plan
 from entrofuse_models.training.recipe import Recipe
 from entrofuse_models.training.scores import validation_f1
-from entrofuse_models.training.selection import Selection, feature_cost, select_features
+from entrofuse_models.training.selection import LUCK_A_FEATURE, Selection, feature_cost, select_features
 from entrofuse_models.training.shrinking import Shrinking, choose_size
 from entrofuse_models.training.validation import Rows, SampledValidation, full_matrices
 
@@ -23,6 +23,7 @@ C_VALUES = tuple(10.0**power for power in range(-1, 7))
 SHARPNESSES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 SAMPLE_ROWS = 1_500
 LARGE_ROWS = 4_000  # from here on the sample is too small a part of the data to have the last word
+MANY_ERRORS = 1_500
 MAX_CLIMBS = 6
 MAX_SINGLE_CHANGES = 8  # features that a climb tries to add, and to drop, one at a time
 LEAST_GAIN = 0.005  # of the error; less is luck
@@ -45,7 +46,7 @@ def find_recipe(rows: Rows, plan: Plan, effort: Effort) -> Outcome:
     if plan.select and len(everything) > 1:
         selection = select_features(rows, plan.wolves, plan.steps, balance, plan.seed, effort)
     else:
-        selection = Selection(Recipe(everything, balance=balance), [everything], (), [])
+        selection = Selection(Recipe(everything, balance=balance), [everything], (), 0, [])
     tuner = _Tuner(rows, plan, selection, effort)
     tuned: dict[str, Recipe] = {}
     for model in {"auto": MODELS, "stack": MODELS[1:]}.get(plan.model, (plan.model,)):
@@ -71,7 +72,7 @@ class _Tuner:
         self._balances = (0.5, 1.0) if plan.smote else (0.0,)
         self._scalings = plan.scalings
         self._large = len(rows.y) > LARGE_ROWS
-        self._feature_cost = feature_cost(rows.X.shape[1])
+        self._feature_cost = feature_cost(rows.X.shape[1]) / 4 + LUCK_A_FEATURE * selection.luck / 2
         self.folds = rows.held_out(4, plan.seed)
         self._sampled = SampledValidation(rows, 4, SAMPLE_ROWS, 2 * SAMPLE_ROWS, plan.seed, effort)
         self._known: dict[Recipe, Floats] = {}
@@ -89,7 +90,7 @@ class _Tuner:
         sets = dict.fromkeys([start, *self._wider(start)])
         rivals = [self._climb(self._scan(s), self._svm_moves, self._sampled.matrices, MAX_CLIMBS) for s in sets]
         recipe = self._best(rivals, self._sampled.matrices)
-        recipe = self._climb(recipe, self._feature_moves, self._sampled.matrices, MAX_CLIMBS)
+        recipe = self._climb(recipe, self._all_moves, self._sampled.matrices, MAX_CLIMBS)
         if self._large and self._next_round():
             recipe = self._climb(self._best([recipe, *rivals], self._full), self._large_svm_moves, self._full, 2)
         return recipe
@@ -97,14 +98,14 @@ class _Tuner:
     def compare(self, recipes: list[Recipe]) -> dict[str, float]:
         self._effort.on_progress("comparing models", 0)
         matrices = full_matrices(recipes, self._rows, self.folds, self._seed, self._effort)
-        return {recipe.model: validation_f1(matrix) for recipe, matrix in zip(recipes, matrices, strict=True)}
+        return {recipe.model: validation_f1(folds.sum(axis=0)) for recipe, folds in zip(recipes, matrices, strict=True)}
 
     def _scan(self, start: Recipe) -> Recipe:
         """Raise C under each scaling and γ, for as long as that helps."""
         lines = [replace(start, scaling=scaling, sharpness=s) for scaling in self._scalings for s in (0.1, 1.0)]
         merits = {start: -math.inf}
         previous = dict.fromkeys(lines, -math.inf)
-        for C in C_VALUES[2:]:
+        for C in C_VALUES[1:]:
             if not previous or not self._next_round():
                 break
             recipes = [replace(line, C=C) for line in previous]
@@ -141,20 +142,21 @@ class _Tuner:
     def _merits(self, recipes: list[Recipe], validate: Validate) -> list[float]:
         """Accuracy steadies macro F1, which jumps with each row of a small class. Ties go to ordinary settings."""
         merits = []
-        for recipe, matrix in zip(recipes, validate(recipes), strict=True):
+        for recipe, folds in zip(recipes, validate(recipes), strict=True):
+            matrix = folds.sum(axis=0)
             misses = 1 - matrix.trace() / matrix.sum()
             if validate != self._full:
                 self._least_error = min(self._least_error, misses)
             error = (misses + 1 - validation_f1(matrix)) / 2
             oddness = abs(math.log(recipe.C / Recipe.C)) + abs(math.log(recipe.sharpness / Recipe.sharpness))
-            costs = self._feature_cost / 4 * len(recipe.features) + 1e-6 * oddness
+            costs = self._feature_cost * len(recipe.features) + 1e-6 * oddness
             merits.append(1 - error * (1 + C_COST * math.log10(max(1, recipe.C * misses))) - costs)
         return merits
 
     def _full(self, recipes: list[Recipe]) -> list[Floats]:
         new = [recipe for recipe in dict.fromkeys(recipes) if recipe not in self._known]
         # Many errors make fits slow, and also make one fold enough to tell recipes apart.
-        folds = self.folds[-1:] if self._large and self._least_error > 0.02 else self.folds
+        folds = self.folds[-1:] if len(self._rows.y) * self._least_error > MANY_ERRORS else self.folds
         self._known |= zip(new, full_matrices(new, self._rows, folds, self._seed, self._effort), strict=True)
         return [self._known[recipe] for recipe in recipes]
 
@@ -169,12 +171,13 @@ class _Tuner:
             *(replace(recipe, balance=balance) for balance in self._balances),
         ]
 
-    def _feature_moves(self, recipe: Recipe) -> list[Recipe]:
+    def _all_moves(self, recipe: Recipe) -> list[Recipe]:
         kept, ranking = recipe.features, self._selection.ranking
         adding = [f for f in ranking if f not in kept][:MAX_SINGLE_CHANGES]
         dropping = [f for f in reversed(ranking) if f in kept and len(kept) > 1][:MAX_SINGLE_CHANGES]
         sets = [*self._selection.leaders, *(tuple(sorted({*kept} ^ {f})) for f in adding + dropping)]
-        return [replace(recipe, features=features) for features in sets]
+        sets += [tuple(sorted(ranking[:count])) for count in range(1, min(len(ranking), MAX_SINGLE_CHANGES))]
+        return [*self._svm_moves(recipe), *(replace(recipe, features=features) for features in sets)]
 
     def _large_svm_moves(self, recipe: Recipe) -> list[Recipe]:
         """More rows can bear a sharper kernel than the sample could."""

@@ -59,13 +59,11 @@ class SampledValidation:
         self._known: dict[Recipe, Floats] = {}
 
     def matrices(self, recipes: list[Recipe]) -> list[Floats]:
-        """Each recipe's confusion matrix, pooled over the folds."""
+        """Each recipe's confusion matrices, [folds, classes, classes]."""
         new = [recipe for recipe in dict.fromkeys(recipes) if recipe not in self._known]
         tasks = [(recipe, fold) for recipe in new for fold in self._prepared(recipe)]
         parts = self._effort.map(lambda task: (task[0], self._matrix(*task)), tasks)
-        self._known |= {
-            recipe: np.sum([m for _, m in group], axis=0) for recipe, group in groupby(parts, lambda p: p[0])
-        }
+        self._known |= {recipe: np.array([m for _, m in group]) for recipe, group in groupby(parts, lambda p: p[0])}
         return [self._known[recipe] for recipe in recipes]
 
     def race(self, recipes: list[Recipe], bars: Iterable[float]) -> list[float]:
@@ -118,7 +116,7 @@ def sample_evenly(y: Ints, rows: int, seed: int) -> tuple[Ints, Floats]:
 
 
 def full_matrices(recipes: list[Recipe], rows: Rows, held: list[Mask], seed: int, effort: Effort) -> list[Floats]:
-    """Each recipe's confusion matrix when fitted just as the final model will be, pooled over the given folds."""
+    """Each recipe's confusion matrices on the given folds, when fitted just as the final model will be."""
 
     def run(task: tuple[Recipe, Mask]) -> Floats:
         recipe, fold = task
@@ -126,4 +124,4 @@ def full_matrices(recipes: list[Recipe], rows: Rows, held: list[Mask], seed: int
         return confusion(rows.y[fold], answers, int(rows.y.max()) + 1)
 
     parts = effort.map(run, [(recipe, fold) for recipe in recipes for fold in held])
-    return [np.sum(parts[i : i + len(held)], axis=0) for i in range(0, len(parts), len(held))]
+    return [np.array(parts[i : i + len(held)]) for i in range(0, len(parts), len(held))]
