@@ -2,6 +2,8 @@
 
 import sys
 import time
+import warnings
+from collections import Counter
 
 import numpy as np
 from imblearn.over_sampling import SMOTE
@@ -14,11 +16,12 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
 
 from benchmarks import training_data as data
 from benchmarks.training_data import run, scores, truth
-from entrofuse import GreyWolfSelector
+from entrofuse import SDFMCSVM, GreyWolfSelector
 from entrofuse_models.inference import Graph
 from entrofuse_models.training.checking import microseconds_a_row
 from entrofuse_models.training.export import to_onnx
@@ -150,12 +153,21 @@ def speed():
         yield f"Default `train` on {name}", "120 s", measured, done.seconds < 120
 
 
-PARTS = {part.__name__: part for part in (namp, paper_size, occupancy, auto, search, export, speed)}
+def checks():
+    for estimator in (GreyWolfSelector(), SDFMCSVM()):
+        with warnings.catch_warnings(action="ignore"):
+            outcomes = [result["status"] for result in check_estimator(estimator, on_fail=None)]
+        measured = ", ".join(f"{count} {status}" for status, count in Counter(outcomes).items())
+        yield f"scikit-learn's estimator checks on `{estimator}`", "none fails", measured, "failed" not in outcomes
+
+
+PARTS = {part.__name__: part for part in (namp, paper_size, occupancy, auto, search, export, speed, checks)}
 
 
 def main():
     if unknown := set(sys.argv[1:]) - set(PARTS):
         sys.exit(f"There is no part {unknown.pop()!r}; the parts are {', '.join(PARTS)}.")
+    warnings.filterwarnings("ignore", "Attribute `prob", FutureWarning)  # the stock SVC converter still reads them
     print("| Work | Target | Measured | Met |\n|---|---|---|---|")
     with threadpool_limits(1):
         for name in sys.argv[1:] or PARTS:

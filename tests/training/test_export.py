@@ -1,0 +1,90 @@
+import numpy as np
+import onnx
+import pytest
+from sklearn.svm import SVC
+
+from entrofuse_models.bundle import IR_VERSION, OPSETS
+from entrofuse_models.inference import Graph
+from entrofuse_models.training import svm
+from entrofuse_models.training.converters import classifier_to_onnx
+from entrofuse_models.training.effort import Effort, steady_fitting
+from entrofuse_models.training.recipe import Recipe
+from entrofuse_models.training.scaling import Scaler
+from entrofuse_models.training.shrinking import choose_size
+from entrofuse_models.training.validation import Rows
+from entrofuse_models.windows import summarise
+
+LABELS = ("a", "é", "=c", "d")
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    with steady_fitting():
+        yield
+
+
+def simulated(rows, classes, noise, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(rows, 3))
+    level = X[:, 0] + X[:, 1] ** 2 / 2 + random.normal(0, noise, rows)
+    y = np.searchsorted(np.linspace(-1.5, 2.5, classes + 1)[1:-1], level)
+    return (X * [1, 100, 0.01] + [0, 1000, 0]).astype(np.float32), y
+
+
+@pytest.mark.parametrize(
+    ("classes", "settings"),
+    [
+        *((4, {"scaling": scaling}) for scaling in ("standard", "log", "range", "steps")),
+        (2, {}),
+        (4, {"C": 1e6, "sharpness": 0.1}),
+        (4, {"centres": 20}),
+        (4, {"model": "forest"}),
+        (2, {"model": "forest", "randomised": False}),
+        (3, {"model": "boosting"}),
+        (2, {"model": "stack"}),
+    ],
+    ids=str,
+)
+def test_the_graph_gives_scikit_learns_labels_and_nothing_else(classes, settings):
+    X, y = simulated(120, classes, 0.1)
+    unseen = simulated(1000, classes, 0.1, seed=1)[0]
+    X[::17, 2] = unseen[::9, 1] = np.nan
+    scaler, classifier = pipeline = Recipe((0, 1, 2), **settings).fit(X, y, None, 0)
+    graph = classifier_to_onnx(pipeline, LABELS)
+    expected = (getattr(classifier, "svc_", None) or classifier).predict(scaler.transform(unseen))
+    assert len(set(expected)) == classes
+    assert np.count_nonzero(Graph(graph).run(unseen) != np.array(LABELS)[expected]) <= 1
+    model = onnx.load_from_string(graph)
+    onnx.checker.check_model(model, full_check=True)
+    assert [output.name for output in model.graph.output] == ["label"]
+    assert model.ir_version == IR_VERSION
+    assert {opset.domain or "ai.onnx": opset.version for opset in model.opset_import} == OPSETS
+
+
+def test_growing_a_working_set_finds_the_svm_of_all_rows(monkeypatch):
+    monkeypatch.setattr(svm, "FIRST_ROWS", 150)
+    X, y = simulated(2500, 3, 0)
+    X = Scaler().fit_transform(X, y)
+    grown, whole = svm.BalancedSvm(100, 0.2, 0).fit(X, y), SVC(C=100, gamma=0.2).fit(X, y)
+    assert grown.svc_.shape_fit_[0] < 0.7 * len(y)
+    assert np.count_nonzero(grown.predict(X) != whole.predict(X)) <= 2
+
+
+def test_a_large_svm_is_shrunk_only_if_that_costs_under_a_point():
+    held = np.arange(2400) % 3 == 0
+    smooth = choose_size(Recipe((0, 1, 2), C=1), Rows(*simulated(2400, 4, 0.8)), held, 0, Effort())
+    assert smooth.centres * 4 < smooth.support_vectors
+    assert smooth.f1 - smooth.tried[smooth.centres] < 0.01
+
+    # Each row has a twin, and twins share a label drawn at random: only a model that keeps every row can tell it.
+    random = np.random.default_rng(0)
+    twins = Rows(np.tile(random.normal(size=(1100, 6)), (2, 1)), np.tile(random.integers(0, 2, 1100), 2))
+    memory = choose_size(Recipe(tuple(range(6)), sharpness=30), twins, np.arange(2200) >= 1100, 0, Effort())
+    assert memory.f1 > 0.99
+    assert memory.centres is None
+
+
+def test_a_constant_windows_entropy_does_not_squash_the_others():
+    flat = summarise(np.full((9, 1), 7.0), ["rss"])[0, 0, -1]
+    X = np.array([[flat], [0], [1], [2]], np.float32)
+    assert np.diff(Scaler().fit_transform(X, np.array([0, 0, 1, 1]))[:, 0]) == pytest.approx([0.894] * 3, abs=1e-3)
