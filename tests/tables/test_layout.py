@@ -60,7 +60,7 @@ def test_quotes_inside_cells_lose_no_rows(read, small_blocks):
     ("text", "message"),
     [
         ("", "is empty"),
-        (f"{HEAD}\n", "no rows"),
+        (f"Roof\n\n{HEAD}\n", "no rows"),
         (f"{ONE}\n{TWO}\n", "no header row"),
         (f"{HEAD}\n{ONE}\n{TWO},5\n", "row 3 has a cell, '5', under no heading"),
         (f"{HEAD}\n{ONE}\n{TWO},,,5\n", "row 3 has a cell, '5', under no heading"),

@@ -54,7 +54,9 @@ def find_layout(sample: list[list[str]], header_row: int | None) -> Layout:
     last = list(islice((row for row in reversed(rows) if any(map(is_value, row))), 20))
     columns = _columns_of(is_value, last) or {at for row in last for at, cell in enumerate(row) if is_value(cell)}
     filled = [at for at, row in enumerate(rows) if any(row)]
-    data = _first_data_row(rows, columns, _columns_of(match_stamp, last)) if last else filled[0] + 1
+    # With no numbers to go by, the header is the first row of several cells.
+    first_divided = next((at for at in filled if sum(map(bool, rows[at])) > 1), filled[0])
+    data = _first_data_row(rows, columns, _columns_of(match_stamp, last)) if last else first_divided + 1
     head = _header_row(rows[:data], columns) if header_row is None else header_row - 1
     names = [as_written(" ".join(name.split())) for name in _names(rows[head])]
     below = [at for at in filled if head < at < data][:1]
