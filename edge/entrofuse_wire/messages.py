@@ -15,6 +15,7 @@ VERSION = 1
 MAX_MESSAGE_BYTES = 1 << 20
 BATCH_BYTES = 16_000  # under the smallest default packet limit that we know of, 20,480
 MAX_SENSORS = 32
+MAX_SLOTS = 64  # models on one node
 MAX_CHANNELS = 256  # on one node; keeps the largest window under the 128 KB that hosted brokers allow
 
 Text = Annotated[str, Meta(max_length=256)]
@@ -117,6 +118,22 @@ class SensorStatus(Struct):
     reopened: Count = 0
 
 
+class SlotStatus(Struct, frozen=True):
+    model: Text | None
+    previous: Text | None = None  # what a rollback returns to
+    sequence: Count = 0  # of the last order carried out
+
+
+class UpdateStatus(Struct, frozen=True, omit_defaults=True):
+    """What became of an offer. "failed" is a model that was taken, and then rolled back by its node."""
+
+    offer: Text
+    what: Text
+    state: Literal["downloading", "checking", "done", "refused", "failed"]
+    code: Text = ""
+    reason: Sentence = ""
+
+
 class Status(Versioned, kw_only=True):
     """How a node is. Its last will is one of these with `online` false."""
 
@@ -133,6 +150,9 @@ class Status(Versioned, kw_only=True):
     bad_messages: Count = 0
     sensors: Annotated[dict[Text, SensorStatus], Meta(max_length=MAX_SENSORS)] = {}
     problems: Annotated[list[Sentence], Meta(max_length=32)] = []
+    slots: Annotated[dict[Text, SlotStatus], Meta(max_length=2 * MAX_SLOTS)] = {}
+    keys: list[Text] = []  # fingerprints of those that it trusts
+    updates: Annotated[list[UpdateStatus], Meta(max_length=16)] = []  # the latest last
 
 
 def moment(seconds: float) -> datetime:

@@ -1,9 +1,14 @@
 """What a gateway publishes: fused values, changes of health, and its answers to operators."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from entrofuse_wire.clock import ClockSource
-from entrofuse_wire.messages import Moment, SensorStatus, Versioned
+from entrofuse_wire.messages import Moment, SensorStatus, SlotStatus, UpdateStatus, Versioned
+from entrofuse_wire.orders import Targets
+
+RolloutState = Literal["canary", "rolling", "done", "halted"]
 
 
 class FusedChannel(Struct):
@@ -60,6 +65,40 @@ class NodeReport(Struct, kw_only=True):
     sensors: dict[str, SensorStatus]
     flagged: dict[str, str]  # the state of each `sensor/channel` that is not ok
     problems: list[str]
+    slots: dict[str, SlotStatus] = {}  # the classifier and each calibration
+    keys: list[str] = []
+    update: UpdateStatus | None = None  # the latest
+
+
+class NodeProgress(Struct, frozen=True):
+    # As in `UpdateStatus`, or "waiting", "offline", "silent" (online, but it does not answer) or "superseded".
+    state: str
+    reason: str = ""
+
+
+class RolloutReport(Struct, kw_only=True):
+    model: str  # for a rollback or a change of key, words that say so
+    state: RolloutState
+    reason: str
+    started: Moment
+    nodes: dict[str, NodeProgress]  # an operator gets only the first few that are in trouble
+    counts: dict[str, int] = {}  # of nodes, by state
+    id: str = ""
+    action: Literal["install", "revert", "rotate"] = "install"
+    subject: str = ""  # the model that is installed or left, or the new key
+    targets: Targets = Targets()
+    gateway: NodeProgress | None = None  # if it is to take the update itself
+    settled: bool = False  # nothing more happens until a node returns
+
+
+class Receipt(Versioned):
+    """A gateway's answer to a submission: it wants more of the bundle, refuses, or tells how the rollout goes."""
+
+    offer: str
+    zones: list[str]  # unlike its id, these still name a gateway after a restart
+    wanted: int | None = None
+    refusal: str = ""
+    rollout: RolloutReport | None = None
 
 
 class GatewayReport(Struct):
@@ -77,3 +116,5 @@ class FleetReport(Versioned):
     part: int
     parts: int
     nodes: list[NodeReport]
+    rollouts: list[RolloutReport] = []
+    model: str | None = None  # the gateway's own

@@ -1,5 +1,7 @@
 from entrofuse_gateway.parts import Part
+from entrofuse_wire.reports import RolloutReport
 
 
 class Rollouts(Part):
-    pass
+    def progress(self) -> list[RolloutReport]:
+        return []

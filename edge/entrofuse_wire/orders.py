@@ -1,0 +1,131 @@
+"""What an operator signs, and the messages that carry it and its bundle. Nothing here needs `cryptography`."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Annotated, BinaryIO, Literal
+
+from msgspec import Meta, Struct
+
+from entrofuse_wire.messages import VERSION, Count, RefusedError, Text, Versioned, decode, encode
+
+CLASSIFIER = "classifier"  # the slot of that model; each calibrated channel has one of its own
+CHUNK_BYTES = 12_000  # in base64, as large as a batch of windows
+BURST_BYTES = 4 * CHUNK_BYTES  # sent for one request, so acknowledgements never queue behind a whole model
+MAX_UPDATE_MESSAGE_BYTES = 64_000
+MAX_TARGETS = 200
+
+Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+ModelId = Annotated[str, Meta(pattern=r"\A[\w-]{1,80}\Z")]
+Names = Annotated[tuple[Text, ...], Meta(max_length=MAX_TARGETS)]
+
+# Refusals that would be the same on any node, so one of them halts a rollout. The others are about one node.
+MODEL_FAULTS = frozenset(
+    {"altered", "truncated", "oversized", "unloadable", "operators", "external_tensors", "test_vectors"}
+    | {"over_limits", "fails_in_use", "crashes", "failed_before"}
+)
+
+
+class UpdateError(ValueError):
+    def __init__(self, code: str, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
+class Targets(Struct, frozen=True):
+    """The nodes of these zones, and these nodes. With neither, every node."""
+
+    zones: Names = ()
+    nodes: Names = ()
+
+    def include(self, zone: str, node: str) -> bool:
+        return not (self.zones or self.nodes) or zone in self.zones or node in self.nodes
+
+    def cover(self, other: "Targets") -> bool:
+        named = bool(other.zones or other.nodes) and {*other.zones} <= {*self.zones} and {*other.nodes} <= {*self.nodes}
+        return named or self == Targets()
+
+
+class Order(Versioned, kw_only=True, tag_field="action", omit_defaults=True):
+    sequence: Count
+    targets: Targets = Targets()
+
+
+class Install(Order, kw_only=True, tag="install"):
+    slot: Text
+    model: ModelId
+    sha256: Digest  # of the whole bundle
+    size: Count
+    retry: bool = False  # even where this model has failed before
+
+
+class Revert(Order, kw_only=True, tag="revert"):
+    """It names the model to leave, so a node that never took that one stays as it is."""
+
+    slot: Text
+    model: ModelId
+
+
+class Rotate(Order, kw_only=True, tag="rotate"):
+    """The key that signs this gives way to another."""
+
+    new_key: Digest
+
+
+AnyOrder = Install | Revert | Rotate
+
+
+class Offer(Versioned):
+    order: Annotated[str, Meta(max_length=20_000)]  # JSON, kept as text since these very bytes are signed
+    key: Digest | None = None
+    signature: Annotated[bytes, Meta(max_length=64)] = b""
+
+    @property
+    def id(self) -> str:
+        """Covers the signature too, so a forgery's refusal is never taken for the original's."""
+        return hashlib.sha256(encode(self)).hexdigest()[:16]
+
+    def read(self) -> AnyOrder:
+        """What it claims. Only a checked signature makes that true."""
+        try:
+            order: AnyOrder = decode(self.order.encode(), AnyOrder)  # type: ignore[arg-type]
+        except RefusedError as error:
+            raise UpdateError(error.reason, f"the order cannot be read: {error}") from None
+        return order
+
+
+class Fetch(Versioned):
+    offer: Text
+    offset: Count
+
+
+class Chunk(Versioned):
+    offer: Text
+    offset: Count
+    size: Count  # of the sender's whole copy
+    data: bytes
+
+
+class Submission(Versioned):
+    """An operator's request to roll an offer out. Asking again only asks how it is going."""
+
+    offer: Offer
+    canaries: Count | None = None  # None leaves these two to the gateway
+    soak: Annotated[float, Meta(ge=0)] | None = None
+
+
+def burst(fetch: Fetch, bundle: BinaryIO) -> Iterator[bytes]:
+    """The messages that answer a request. There is one even past the end, to tell the size."""
+    size = bundle.seek(0, 2)
+    bundle.seek(min(fetch.offset, size))
+    for offset in range(fetch.offset, min(fetch.offset + BURST_BYTES, size), CHUNK_BYTES) or [fetch.offset]:
+        yield encode(Chunk(VERSION, fetch.offer, offset, size, bundle.read(CHUNK_BYTES)))
+
+
+def describe(order: AnyOrder) -> str:
+    if isinstance(order, Rotate):
+        return f"change to key {fingerprint(order.new_key)}"
+    return order.model if isinstance(order, Install) else f"rollback of {order.model}"
+
+
+def fingerprint(key: str) -> str:
+    return key[:16]
