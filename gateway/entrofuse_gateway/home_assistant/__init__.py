@@ -1,5 +1,5 @@
-from entrofuse_gateway.parts import Part
+"""Home Assistant's MQTT discovery: zones and nodes as devices."""
 
+from entrofuse_gateway.home_assistant.publisher import HomeAssistant
 
-class HomeAssistant(Part):
-    pass
+__all__ = ["HomeAssistant"]
