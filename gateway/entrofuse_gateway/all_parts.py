@@ -2,8 +2,9 @@
 
 from entrofuse_gateway.enrolment import Enrolment
 from entrofuse_gateway.home_assistant import HomeAssistant
+from entrofuse_gateway.latest import Latest
 from entrofuse_gateway.rollout import Rollouts
 from entrofuse_gateway.status_answers import StatusAnswers
 from entrofuse_gateway.web import WebServer
 
-PARTS = (StatusAnswers, Enrolment, Rollouts, HomeAssistant, WebServer)
+PARTS = (StatusAnswers, Enrolment, Rollouts, Latest, HomeAssistant, WebServer)

@@ -88,7 +88,9 @@ class Gateway:
         self._zones = Zones(settings, store, fleet, self._model)
         subscriptions = [topics.from_node(zone, "+", "+") for zone in dict.fromkeys(settings.zones or ["+"])]
         subscriptions.append(topics.request("+", "+"))
-        self._link = Link(settings, f"entrofuse-gateway-{self._id}", subscriptions, self._arrived, self._connected)
+        will = next(filter(None, (kind.last_will(settings, self._id) for kind in self._part_types)), None)
+        client_id = f"entrofuse-gateway-{self._id}"
+        self._link = Link(settings, client_id, subscriptions, self._arrived, self._connected, will)
         self._core = Core(settings, store, fleet, self._zones, self._clock, self._link, self._report, self._inbox.wake)
         self._chores = Chores(self._core)
         parts = self._core.parts
@@ -150,6 +152,7 @@ class Gateway:
         if reported:
             self._store_error = ""
         self._zones.line_up(reported, self._clock.now())
+        self._tell_parts(methodcaller("reported", reported))
 
     def _fuse(self) -> None:
         now = self._clock.now()

@@ -20,7 +20,7 @@ class Reported(NamedTuple):
     zone: str
     node: str
     slot: float
-    partial: bool
+    window: Window
     early: bool  # its slot has not begun, by the gateway's clock
 
 
@@ -104,4 +104,4 @@ class Intake:
             return
         self._fleet.take_window(record, message.boot, window, slot if fusable and not early else None, now)
         if fusable:
-            outcome.reported.append(Reported(record.zone, record.id, slot, window.partial, early))
+            outcome.reported.append(Reported(record.zone, record.id, slot, window, early))

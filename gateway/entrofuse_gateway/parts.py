@@ -8,6 +8,7 @@ from typing import ClassVar, TypeVar
 
 from entrofuse_gateway.fleet import Fleet, NodeRecord
 from entrofuse_gateway.inbox import Arrival
+from entrofuse_gateway.intake import Reported
 from entrofuse_gateway.settings import GatewaySettings
 from entrofuse_gateway.store import Store
 from entrofuse_gateway.zones import Zones
@@ -66,6 +67,11 @@ class Part:
     def __init__(self, core: Core) -> None:
         self.core = core
 
+    @classmethod
+    def last_will(cls, settings: GatewaySettings, gateway_id: str) -> tuple[str, bytes] | None:
+        """A connection has only one."""
+        return None
+
     def other_topics(self) -> Sequence[str]:
         """Topics outside our own, without wildcards, that `overheard` gets."""
         return ()
@@ -86,6 +92,9 @@ class Part:
         """May raise `RefusedError`, which is counted."""
 
     def overheard(self, topic: str, payload: bytes) -> None: ...
+
+    def reported(self, reports: Sequence[Reported]) -> None:
+        """New windows have been stored, backlog included."""
 
     def fused(self, zone: str, report: FusedReport) -> None:
         """A live report has been published."""

@@ -41,7 +41,7 @@ class Zones:
         for report in reports:
             if not report.early:
                 zone = self._waiting[report.zone] = self._zone(report.zone)
-                zone.lineup.report(report.node, report.slot, report.partial, now)
+                zone.lineup.report(report.node, report.slot, report.window.partial, now)
 
     def reconsider(self, now: float) -> None:
         """Look again at waiting slots, since a node that they wait for may have gone."""
