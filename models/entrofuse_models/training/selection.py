@@ -1,7 +1,8 @@
 """Choosing features: the grey wolves, with a cross-validated SVM as their judge."""
 
+import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
@@ -17,22 +18,32 @@ from entrofuse_models.training.wolves import hunt, starting_pack
 STAGE = "feature search"
 SHARE_OF_BUDGET = 0.4
 RANKING_ROWS = 4_000
-# Folds that differ widely mean that the data holds few independent episodes, which any slow signal can tell apart
-# by chance. A feature must then earn this share of the standard error to stay.
-LUCK_A_FEATURE = 0.1
+FEW_FEATURES = 3
+
+
+class FeatureCost(NamedTuple):
+    """What a set of features takes from the fitness."""
+
+    each: float
+    luck: float  # the standard error of validation F1, from how much the folds differ
+
+    @classmethod
+    def among(cls, features: int, luck: float = 0.0) -> Self:
+        """A point for all of a few features, and never so little for one of many that noise would stay."""
+        return cls(float(np.clip(0.01 / features, 0.0003, 0.001)), luck)
+
+    def of(self, features: tuple[int, ...]) -> float:
+        # Folds that differ widely mean few independent episodes, which any slow signal can tell apart by chance.
+        # Beyond a few, twice the features must then gain half a standard error.
+        return self.each * len(features) + self.luck / 2 * math.log2(max(len(features) / FEW_FEATURES, 1))
 
 
 class Selection(NamedTuple):
     recipe: Recipe  # the best wolf's features, and the rough settings that judged them
     leaders: list[tuple[int, ...]]
     ranking: tuple[int, ...]  # all features, the most important first
-    luck: float  # the standard error of validation F1, from how much the folds differ
+    cost: FeatureCost
     history: list[float]  # the best fitness at the start and after each step
-
-
-def feature_cost(features: int) -> float:
-    """What one feature takes from the fitness: a point for all of a few, and never so little that noise stays."""
-    return float(np.clip(0.01 / features, 0.0003, 0.001))
 
 
 def select_features(rows: Rows, wolves: int, steps: int, balance: float, seed: int, effort: Effort) -> Selection:
@@ -44,10 +55,10 @@ def select_features(rows: Rows, wolves: int, steps: int, balance: float, seed: i
     rough = _rough_settings(validation, ranking, balance)
     by_fold = [validation_f1(matrix) for matrix in validation.matrices([rough])[0]]
     luck = float(np.std(by_fold) / np.sqrt(max(len(by_fold) - 1, 1)))
-    cost = feature_cost(count) + LUCK_A_FEATURE * luck
+    cost = FeatureCost.among(count, luck)
 
     def judge(sets: list[tuple[int, ...]], bar: float) -> list[float]:
-        costs = cost * np.array([len(features) for features in sets])
+        costs = np.array([cost.of(features) for features in sets])
         scores = validation.race([replace(rough, features=features) for features in sets], bar + costs)
         return [float(fitness) for fitness in scores - costs]
 
@@ -59,7 +70,7 @@ def select_features(rows: Rows, wolves: int, steps: int, balance: float, seed: i
         if step < steps and not effort.allows(STAGE, SHARE_OF_BUDGET):
             break
     best = [leader.features for leader in leaders]
-    return Selection(replace(rough, features=best[0]), best, ranking, luck, history)
+    return Selection(replace(rough, features=best[0]), best, ranking, cost, history)
 
 
 def _importance(rows: Rows, seed: int) -> Floats:

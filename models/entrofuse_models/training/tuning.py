@@ -12,7 +12,7 @@ from entrofuse_models.training.effort import Effort
 from entrofuse_models.training.plan import MODELS, Plan
 from entrofuse_models.training.recipe import Recipe
 from entrofuse_models.training.scores import validation_f1
-from entrofuse_models.training.selection import LUCK_A_FEATURE, Selection, feature_cost, select_features
+from entrofuse_models.training.selection import FeatureCost, Selection, select_features
 from entrofuse_models.training.shrinking import Shrinking, choose_size
 from entrofuse_models.training.validation import Rows, SampledValidation, full_matrices
 
@@ -46,7 +46,7 @@ def find_recipe(rows: Rows, plan: Plan, effort: Effort) -> Outcome:
     if plan.select and len(everything) > 1:
         selection = select_features(rows, plan.wolves, plan.steps, balance, plan.seed, effort)
     else:
-        selection = Selection(Recipe(everything, balance=balance), [everything], (), 0, [])
+        selection = Selection(Recipe(everything, balance=balance), [everything], (), FeatureCost(0, 0), [])
     tuner = _Tuner(rows, plan, selection, effort)
     tuned: dict[str, Recipe] = {}
     for model in {"auto": MODELS, "stack": MODELS[1:]}.get(plan.model, (plan.model,)):
@@ -72,7 +72,6 @@ class _Tuner:
         self._balances = (0.5, 1.0) if plan.smote else (0.0,)
         self._scalings = plan.scalings
         self._large = len(rows.y) > LARGE_ROWS
-        self._feature_cost = feature_cost(rows.X.shape[1]) / 4 + LUCK_A_FEATURE * selection.luck / 2
         self.folds = rows.held_out(4, plan.seed)
         self._sampled = SampledValidation(rows, 4, SAMPLE_ROWS, 2 * SAMPLE_ROWS, plan.seed, effort)
         self._known: dict[Recipe, Floats] = {}
@@ -149,9 +148,14 @@ class _Tuner:
                 self._least_error = min(self._least_error, misses)
             error = (misses + 1 - validation_f1(matrix)) / 2
             oddness = abs(math.log(recipe.C / Recipe.C)) + abs(math.log(recipe.sharpness / Recipe.sharpness))
-            costs = self._feature_cost * len(recipe.features) + 1e-6 * oddness
+            costs = self._feature_cost(recipe) + 1e-6 * oddness
             merits.append(1 - error * (1 + C_COST * math.log10(max(1, recipe.C * misses))) - costs)
         return merits
+
+    def _feature_cost(self, recipe: Recipe) -> float:
+        """Less than in the search, since more rows judge more surely. Trees also choose among features themselves."""
+        each, luck = self._selection.cost
+        return FeatureCost(each / 4, luck * 0.75 if recipe.model == "svm" else 0).of(recipe.features)
 
     def _full(self, recipes: list[Recipe]) -> list[Floats]:
         new = [recipe for recipe in dict.fromkeys(recipes) if recipe not in self._known]
@@ -176,7 +180,8 @@ class _Tuner:
         adding = [f for f in ranking if f not in kept][:MAX_SINGLE_CHANGES]
         dropping = [f for f in reversed(ranking) if f in kept and len(kept) > 1][:MAX_SINGLE_CHANGES]
         sets = [*self._selection.leaders, *(tuple(sorted({*kept} ^ {f})) for f in adding + dropping)]
-        sets += [tuple(sorted(ranking[:count])) for count in range(1, min(len(ranking), MAX_SINGLE_CHANGES))]
+        for order in (ranking, [f for f in ranking if f in kept]):
+            sets += [tuple(sorted(order[:count])) for count in range(1, min(len(order), MAX_SINGLE_CHANGES))]
         return [*self._svm_moves(recipe), *(replace(recipe, features=features) for features in sets)]
 
     def _large_svm_moves(self, recipe: Recipe) -> list[Recipe]:
