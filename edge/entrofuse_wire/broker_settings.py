@@ -27,7 +27,12 @@ class Address(NamedTuple):
         return self.scheme in ("mqtts", "wss")
 
     def __str__(self) -> str:
-        return f"{self.scheme}://{self.host}:{self.port}"
+        return f"{self.scheme}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+
+
+class Identity(NamedTuple):
+    certificate: Path
+    key: Path | None  # None when the certificate's file holds it too
 
 
 def is_loopback(host: str) -> bool:
@@ -50,24 +55,62 @@ def parse_address(url: str) -> Address:
 
 
 class BrokerSettings(Struct, frozen=True, kw_only=True):
+    """On their own, these are an operator's settings. A service has `ServiceSettings`."""
+
     broker: Annotated[str | tuple[str, ...], Meta(description=f"{_URL_RULE}, or a list of them")] = ()
     local_port: Annotated[int, Meta(ge=1, le=65535, description="a port from 1 to 65535")] = 1883
     username: str | None = None
     password: str | None = None
+    password_file: Path | None = None
     allow_cleartext_password: bool = False
+    ca: Path | None = None
+    certificate: Path | None = None
+    key: Path | None = None
+    operator_certificate: Path | None = None
+    operator_key: Path | None = None
     topic_prefix: Annotated[
         str, Meta(pattern=r"\A[\w.-]+(/[\w.-]+)*\Z", description="topic levels such as 'site/entrofuse'")
     ] = "entrofuse"
 
     def __post_init__(self) -> None:
         exposed = [address for address in self.addresses if not address.encrypted and not is_loopback(address.host)]
-        if self.password is not None and exposed and not self.allow_cleartext_password:
+        has_password = self.password is not None or self.password_file is not None
+        if has_password and exposed and not self.allow_cleartext_password:
             raise ValueError(
                 f"'password' would cross the network in clear to {exposed[0]}; "
                 "use mqtts://, or set allow_cleartext_password = true"
             )
-        if self.password is not None and self.username is None:
+        if has_password and self.username is None:
             raise ValueError("'password' needs a 'username'")
+        if self.password is not None and self.password_file is not None:
+            raise ValueError("give 'password' or 'password_file', not both")
+        if self.key and not self.certificate:
+            raise ValueError("'key' needs a 'certificate'")
+        if self.operator_key and not self.operator_certificate:
+            raise ValueError("'operator_key' needs an 'operator_certificate'")
+        plain = [address for address in self.addresses if not address.encrypted]
+        if plain and (self.ca or self.certificate or self.operator_certificate):
+            raise ValueError(f"certificates are set, but {plain[0]} has no TLS; use mqtts:// or wss:// in 'broker'")
+
+    @property
+    def own_identity(self) -> Identity | None:
+        return Identity(self.certificate, self.key) if self.certificate else None
+
+    @property
+    def identity(self) -> Identity | None:
+        """What to show the broker. An operator who borrows a gateway's file does not pose as the gateway."""
+        if self.operator_certificate:
+            return Identity(self.operator_certificate, self.operator_key)
+        return self.own_identity
+
+    def read_password(self) -> str | None:
+        if self.password_file is None:
+            return self.password
+        try:
+            (password,) = self.password_file.read_text(encoding="utf-8-sig").strip("\r\n").splitlines()
+        except ValueError:
+            raise ValueError(f"{self.password_file} must hold the password alone, on one line, in UTF-8") from None
+        return password
 
     @property
     def addresses(self) -> list[Address]:
@@ -91,6 +134,10 @@ class ServiceSettings(BrokerSettings, frozen=True, kw_only=True):
         super().__post_init__()
         if not timedelta(milliseconds=50) <= self.window <= timedelta(days=1) or self.window.microseconds % 1000:
             raise ValueError("'window' must be from 50ms to 1d, in whole milliseconds")
+
+    @property
+    def identity(self) -> Identity | None:
+        return self.own_identity
 
 
 def check_zone(key: str, zone: str) -> None:

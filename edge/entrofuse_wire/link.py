@@ -5,9 +5,9 @@ arrive is sent again by its owner.
 """
 
 import logging
+import os
 import random
 import socket
-import ssl
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -20,11 +20,12 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from entrofuse_wire.broker_settings import Address, BrokerSettings
+from entrofuse_wire.tls import Tls, certificate_trouble
 
 log = logging.getLogger(__name__)
 log.addHandler(logging.NullHandler())  # commands that keep no log read `state` instead
 
-LinkState = Literal["connecting", "connected", "unreachable", "refused"]
+LinkState = Literal["connecting", "connected", "unreachable", "refused", "untrusted"]
 
 FIRST_RETRY = 0.5
 LONGEST_RETRY = 30.0
@@ -54,13 +55,15 @@ class Link:
         self.state: LinkState = "connecting"
         self.detail = ""
         self._settings = settings
-        self._client_id = client_id
+        # A broker lets any client evict another by using its id, so part of ours is a secret.
+        self._client_id = f"{client_id}-{os.urandom(6).hex()}"
+        self._password = settings.read_password()
         self._subscriptions = subscriptions
         self._on_message = on_message
         self._on_connect = on_connect
         self._will = will
         self._keepalive = keepalive
-        self._tls = ssl.create_default_context() if any(address.encrypted for address in settings.addresses) else None
+        self._tls = Tls(settings) if any(address.encrypted for address in settings.addresses) else None
         self._client: mqtt.Client | None = None
         self._published = self._confirmed = 0
         self._progress_at = 0.0
@@ -83,6 +86,11 @@ class Link:
     def connected(self) -> bool:
         return self.state == "connected"
 
+    @property
+    def unconfirmed(self) -> int:
+        """Messages that the broker has yet to confirm."""
+        return self._published - self._confirmed
+
     def wait_for_first_round(self) -> bool:
         """Wait until connected, or until every broker has failed once. For programs that do not keep trying."""
         self._tried.wait()
@@ -102,24 +110,34 @@ class Link:
     def _stay_connected(self) -> None:
         addresses = self._settings.addresses
         failures = 0
+        troubles: dict[Address, tuple[LinkState, str]] = {}
         for address in cycle(random.sample(addresses, len(addresses))):
             started = time.monotonic()
             self._trouble = ("unreachable", "the connection was lost")
             try:
                 self._converse(address)
             except OSError as error:
-                self._trouble = ("unreachable", error.strerror or str(error) or "no answer")
+                self._trouble = self._explain(error)
             except Exception as error:  # whatever went wrong, a node on a roof must try again
                 self._trouble = ("unreachable", repr(error))
             if self._stopping.is_set():
                 return
             # A broker that accepts us and drops us at once is not hammered.
             failures = 0 if self.connected and time.monotonic() - started > 1 else failures + 1
-            self._report(self._trouble[0], f"{address}: {self._trouble[1]}")
+            if self.connected:
+                troubles.clear()
+            troubles[address] = self._trouble[0], f"{address}: {self._trouble[1]}"
+            # Of several brokers, one that turns us down says more than one that is not there.
+            self._report(*min([troubles[address], *troubles.values()], key=lambda trouble: trouble[0] == "unreachable"))
             if failures >= len(addresses):
                 self._tried.set()
             if self._stopping.wait(retry_delay(failures)):
                 return
+
+    def _explain(self, error: OSError) -> tuple[LinkState, str]:
+        if words := certificate_trouble(error, has_certificate=self._settings.identity is not None):
+            return "untrusted", words
+        return "unreachable", error.strerror or str(error) or "no answer"
 
     def _converse(self, address: Address) -> None:
         self._closed.clear()
@@ -137,7 +155,10 @@ class Link:
                     break
         finally:
             self._client = None
+            alert = self._tls.alert if self._tls and not self.connected else None
             self._hang_up(client)
+        if alert:
+            raise alert
 
     def _hang_up(self, client: mqtt.Client) -> None:
         if self._stopping.is_set():
@@ -162,11 +183,13 @@ class Link:
             reconnect_on_failure=False,
         )
         client.ws_set_options(address.path or "/mqtt")
-        client.username_pw_set(self._settings.username, self._settings.password)
+        client.username_pw_set(self._settings.username, self._password)
         client.max_inflight_messages_set(0)
         client.max_queued_messages_set(MAX_UNCONFIRMED)
-        if address.encrypted:
-            client.tls_set_context(self._tls)
+        if self._tls:
+            self._tls.alert = None
+            if address.encrypted:
+                client.tls_set_context(self._tls.context)
         if self._will:
             client.will_set(*self._will, qos=1)
         client.on_socket_open = _send_without_delay

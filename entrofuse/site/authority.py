@@ -1,0 +1,122 @@
+"""The site's certificate authority. It takes and returns PEM bytes."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from ipaddress import ip_address
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from entrofuse.site.register import Member
+
+# Valid whatever a clock says: a Pi can wake up in 1970, and nobody should climb a roof because a date has passed.
+# Trust ends by revocation. The last date is RFC 5280's way of saying "never".
+ALWAYS = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
+_PEM = serialization.Encoding.PEM
+
+
+def new_key() -> bytes:
+    key = ec.generate_private_key(ec.SECP256R1())
+    return key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+
+
+def new_authority(key: bytes) -> bytes:
+    private, serial = _private(key), x509.random_serial_number()
+    name = _name({NameOID.COMMON_NAME: f"Entrofuse site {serial % 16**8:08x}"})
+    builder = _builder(name, name, private, serial, ALWAYS, is_authority=True)
+    return builder.sign(private, hashes.SHA256()).public_bytes(_PEM)
+
+
+def enrolled_as(certificate: bytes) -> tuple[str, str] | None:
+    """The node and zone that a certificate was made for, if `enroll` made it."""
+    subject = {part.oid: str(part.value) for part in x509.load_pem_x509_certificate(certificate).subject}
+    if subject.get(NameOID.ORGANIZATIONAL_UNIT_NAME) != "entrofuse node":
+        return None
+    return subject[NameOID.USER_ID], subject[NameOID.LOCALITY_NAME]
+
+
+class Authority:
+    def __init__(self, certificate: bytes, key: bytes, validity: tuple[datetime, datetime] = ALWAYS) -> None:
+        self._name = x509.load_pem_x509_certificate(certificate).subject
+        self._key = _private(key)
+        self._key_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
+        self._validity = validity
+
+    def certify_broker(self, key: bytes, hosts: Sequence[str]) -> bytes:
+        builder = self._leaf({NameOID.COMMON_NAME: "Entrofuse broker"}, key, x509.random_serial_number())
+        builder = builder.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
+        return self._sign(builder, ExtendedKeyUsageOID.SERVER_AUTH)
+
+    def certify_member(self, key: bytes, member: Member) -> bytes:
+        """For clients only, so that a stolen node cannot pose as the broker."""
+        subject = {
+            NameOID.ORGANIZATIONAL_UNIT_NAME: f"entrofuse {member.role}",
+            NameOID.LOCALITY_NAME: member.zone,
+            NameOID.USER_ID: member.name,
+            NameOID.COMMON_NAME: member.account,
+        }
+        return self._sign(self._leaf(subject, key, int(member.serial, 16)), ExtendedKeyUsageOID.CLIENT_AUTH)
+
+    def revocation_list(self, members: Iterable[Member]) -> bytes:
+        start, end = ALWAYS
+        entries = [x509.RevokedCertificateBuilder(int(member.serial, 16), start).build() for member in members]
+        builder = x509.CertificateRevocationListBuilder(self._name, start, end, revoked_certificates=entries)
+        builder = builder.add_extension(self._key_id, critical=False)
+        builder = builder.add_extension(x509.CRLNumber(len(entries)), critical=False)
+        return builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
+
+    def _leaf(self, subject: dict[x509.ObjectIdentifier, str], key: bytes, serial: int) -> x509.CertificateBuilder:
+        builder = _builder(_name(subject), self._name, _private(key), serial, self._validity, is_authority=False)
+        return builder.add_extension(self._key_id, critical=False)
+
+    def _sign(self, builder: x509.CertificateBuilder, purpose: x509.ObjectIdentifier) -> bytes:
+        builder = builder.add_extension(x509.ExtendedKeyUsage([purpose]), critical=False)
+        return builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
+
+
+def _builder(
+    subject: x509.Name,
+    issuer: x509.Name,
+    key: ec.EllipticCurvePrivateKey,
+    serial: int,
+    validity: tuple[datetime, datetime],
+    is_authority: bool,
+) -> x509.CertificateBuilder:
+    """With the extensions that strict checkers demand, such as Python 3.13's."""
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        key_cert_sign=is_authority,
+        crl_sign=is_authority,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    return (
+        x509.CertificateBuilder(issuer, subject, key.public_key(), serial, *validity)
+        .add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), critical=True)
+        .add_extension(usage, critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _private(key: bytes) -> ec.EllipticCurvePrivateKey:
+    private = serialization.load_pem_private_key(key, None)
+    if not isinstance(private, ec.EllipticCurvePrivateKey):
+        raise ValueError("not an elliptic-curve key")
+    return private
+
+
+def _name(parts: dict[x509.ObjectIdentifier, str]) -> x509.Name:
+    return x509.Name(x509.NameAttribute(oid, value) for oid, value in parts.items() if value)
+
+
+def _host(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)

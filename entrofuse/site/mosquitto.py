@@ -1,0 +1,73 @@
+"""Mosquitto's configuration and access rules, as text."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from entrofuse.site.register import Member, Register
+from entrofuse_wire.broker_settings import is_loopback
+from entrofuse_wire.topics import ADMIN, Topics
+
+DISCOVERY = "homeassistant"
+
+
+def acl_line(folder: Path) -> str:
+    return f"acl_file {folder}/acl"
+
+
+def configuration(folder: Path, register: Register, user: str) -> str:
+    """Sets nothing that Debian's own mosquitto.conf does, so that it can be included there."""
+    interface = f" {register.hosts[0]}" if all(map(is_loopback, register.hosts)) else ""
+    return f"""\
+# Written by `entrofuse init`. If the site moves, run `entrofuse init --refresh`.
+
+# Started by root, Mosquitto becomes this user before it reads its key.
+user {user}
+
+allow_anonymous false
+{acl_line(folder)}
+
+# A fleet's windows close all at once, and Mosquitto silently drops what overflows a client's queue, by default past
+# 1,000 messages. This holds five from each of the 20,000 nodes that a gateway takes, in bounded memory.
+max_queued_messages 100000
+max_queued_bytes 67108864
+max_inflight_messages 200
+max_packet_size 2000000
+set_tcp_nodelay true
+
+listener {register.port}{interface}
+cafile {folder}/ca.crt
+certfile {folder}/broker.crt
+keyfile {folder}/broker.key
+crlfile {folder}/revoked.crl
+require_certificate true
+use_identity_as_username true
+"""
+
+
+def access_rules(members: Iterable[Member], topics: Topics) -> str:
+    """No patterns: they would hold for revoked members too, and could not keep a node to its zone."""
+    blocks = ["# Written anew by `entrofuse enroll` and `entrofuse revoke`. What is not allowed here is forbidden.\n"]
+    for member in members:
+        rules = "".join(f"topic {access} {topic}\n" for access, topic in _rights(member, topics))
+        blocks.append(f"# {member.role} {member.name}\nuser {member.account}\n{rules}")
+    return "\n".join(blocks)
+
+
+def _rights(member: Member, topics: Topics) -> list[tuple[str, str]]:
+    everything = f"{topics.prefix}/#"
+    match member.role:
+        case "node":
+            own = member.zone, member.name, "+"
+            return [("write", topics.from_node(*own)), ("read", topics.to_node(*own))]
+        case "gateway":
+            return [("readwrite", everything), ("readwrite", f"{DISCOVERY}/#")]
+        case "operator":
+            return [("write", topics.request("+", "+")), ("read", everything)]
+        case "reader":
+            return [
+                ("deny", f"{topics.prefix}/{ADMIN}/#"),
+                ("deny", topics.to_node("+", "+", "+")),
+                ("read", everything),
+                ("read", f"{DISCOVERY}/#"),
+                ("write", f"{DISCOVERY}/status"),
+            ]

@@ -1,0 +1,52 @@
+"""Writes a site's files: never open to others for a moment, never half written, and never left to root."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+SECRET, PUBLIC = 0o600, 0o644
+
+
+def write(path: Path, content: bytes | str, mode: int = SECRET, owner: Path | None = None) -> None:
+    """The file belongs to whoever owns `owner`, by default its folder. A link at `path` is replaced, not followed."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as aside:
+        temporary = Path(aside, path.name)
+        with temporary.open("xb") as file:
+            os.fchmod(file.fileno(), mode)
+            _hand_over(file.fileno(), owner or path.parent)
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+
+
+def make_folder(path: Path, mode: int = 0o700) -> None:
+    if not path.is_dir():
+        path.mkdir(mode)
+        _hand_over(path, path.parent)
+
+
+@contextmanager
+def creating(*paths: Path) -> Iterator[None]:
+    """Refuse if any of `paths` exists, and remove them all again if the block fails."""
+    for path in paths:
+        if os.path.lexists(path):
+            raise ValueError(f"{path} exists, and is never overwritten; move it away, or choose another folder")
+    try:
+        yield
+    except BaseException:
+        for path in paths:
+            if path.is_dir():
+                shutil.rmtree(path)
+            elif path.exists():
+                path.unlink()
+        raise
+
+
+def _hand_over(target: Path | int, like: Path) -> None:
+    if os.geteuid() == 0:
+        status = like.stat()
+        os.chown(target, status.st_uid, status.st_gid)

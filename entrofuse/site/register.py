@@ -1,0 +1,55 @@
+"""Who belongs to a site, and where its broker is. The broker's rules are all made from this."""
+
+import os
+from typing import Literal
+
+from msgspec import Struct
+
+from entrofuse_wire.broker_settings import Address, Name
+from entrofuse_wire.messages import Versioned
+
+Role = Literal["node", "operator", "reader", "gateway"]
+
+
+class Member(Struct):
+    role: Role
+    name: Name
+    zone: str  # empty for all but nodes
+    serial: str  # of its certificate, in hexadecimal
+    revoked: bool = False
+
+    @classmethod
+    def new(cls, role: Role, name: str, zone: str) -> "Member":
+        return cls(role, name, zone, os.urandom(12).hex())
+
+    @property
+    def account(self) -> str:
+        """Its user name at the broker, within a common name's 64 bytes.
+
+        Each certificate has its own, or a revoked one that is still connected would share in its successor's rights.
+        """
+        return f"{self.name.encode()[:39].decode(errors='ignore')}@{self.serial}"
+
+
+class Register(Versioned):
+    hosts: list[str]  # how members reach the broker
+    port: int
+    former_hosts: list[str]  # stay in the broker's certificate, for members that were given them
+    members: list[Member]
+
+    @property
+    def urls(self) -> list[str]:
+        return [str(Address("mqtts", host, self.port, "")) for host in self.hosts]
+
+    @property
+    def current(self) -> list[Member]:
+        return [member for member in self.members if not member.revoked]
+
+    @property
+    def revoked_nodes(self) -> list[str]:
+        """Without those that have been enrolled again."""
+        latest = {member.name: member for member in self.members if member.role == "node"}
+        return [name for name, member in latest.items() if member.revoked]
+
+    def latest(self, role: Role, name: str) -> Member | None:
+        return next((member for member in reversed(self.members) if (member.role, member.name) == (role, name)), None)
