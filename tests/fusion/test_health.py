@@ -198,12 +198,13 @@ def test_two_that_creep_apart_are_disputed_until_they_agree_again():
     assert list(result.states[-1]) == ["ok", "ok"]
 
 
-@pytest.mark.parametrize("fault", ["stuck", "high", "dead", "noisy"])
-def test_of_two_the_one_that_changed_is_blamed(fault):
-    truth = air(50, swing=5)
-    samples = sensors(truth, 2)
+@pytest.mark.parametrize(("channel", "noise"), [("pm2_5", 0.5), ("plain", 0.8)])
+@pytest.mark.parametrize("fault", ["stuck", "high", "pegged", "dead", "noisy"])
+def test_of_two_the_one_that_changed_is_blamed(fault, channel, noise):
+    truth = air(50, 30, swing=3)
+    samples = sensors(truth, 2, noise)
     samples[0, 20:] = spoil(samples[0, 20:], fault)
-    result = run(samples)
+    result = run(samples, channel)
     assert (result.states[28:, 0] != "ok").all()
     assert (result.states[:, 1] == "ok").all()
     assert result.error(truth).max() < 1

@@ -117,4 +117,6 @@ def _half_width(window: Window, evidence: Evidence, result: Estimate, past: Rows
     prior = (prior_tolerance(past, result.level, window.std) / PAIR) ** 2
     prior += window.std**2 / np.maximum(window.samples, 1)
     variance += np.where(result.reliable, 1 / (1 + learned) ** 2, 1.0) * prior
-    return Z_95 * np.sqrt(groups.sum(weight * variance))
+    # The weights are themselves estimates, so what they changed is uncertain too.
+    reweighted = groups.mean(evidence.value - result.level, result.used * evidence.gain)
+    return Z_95 * np.sqrt(groups.sum(weight * variance) + reweighted**2 / 2)

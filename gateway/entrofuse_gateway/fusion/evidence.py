@@ -25,6 +25,7 @@ JUMP = 4.5  # in standard deviations of the change in that difference, which is 
 # Sensors differ in gain, in response time and in when they sample, so moving air excuses a share of its movement.
 LAG = 0.5
 JUMP_LAG = 0.7
+ROUGHNESS_FADE = 0.85
 MOTION_FADE = 0.7  # a slow sensor needs some windows to catch up
 
 # Spread inside a window, over the peers' and allowing for the source's habit. Entropy barely sees a stray sample, so
@@ -59,6 +60,7 @@ class Evidence:
     expected: Expected
     variance: Floats  # what a healthy source could be off by now
     motion: Floats
+    roughness: Floats
     spread: Floats  # log of its spread inside the window over its peers'
     missed: Floats  # windows of its present flat run in which peers moved
     jump: Floats  # how far it has jumped, unlike its peers, and not come back
@@ -89,7 +91,8 @@ def weigh(
     std = window.std / gain
     move = fresh * (window.mean - past["last"])
     step = np.where(past["fractional"] | window.fractional, np.minimum(past["resolution"], FRACTIONAL_STEP), 1.0)
-    flat = (window.min == window.max) & (move == 0) & (fresh | (window.samples > 2))
+    one_value = (window.min == window.max) & (window.samples > 2)
+    flat = (move == 0) & (one_value | (fresh & (window.min == window.max)))
     above_bottom, below_top = window.mean - past["low"], past["high"] - window.mean
     impossible = np.minimum(above_bottom, below_top) < -IMPOSSIBLE * past["absolute"]
     resting = (np.abs(above_bottom) <= BOTTOM_STEPS * past["resolution"]) | (window.mean == 0)
@@ -101,20 +104,22 @@ def weigh(
     credit[broken] *= BROKEN_CREDIT
     lower, upper = (value[side] for side in groups.middle(value, credit, MARGIN))
     level = np.where(np.abs(lower) < np.abs(upper), lower, upper)  # an absurd value must not widen the limits
+    size = np.abs(level) + past["absolute"]  # nor must the memory of one
 
     # The calmer half sets the standard for spread, but not a flat source: beside it, any live one would look noisy.
-    calm = std[groups.middle(std, credit * np.where(flat, ASLEEP_CREDIT, 1.0), 2 * MARGIN)[0]]
-    expected = expect(past, groups, value, credit, level, calm, step, spans)
+    calm = std[groups.middle(std, credit * np.where(one_value, ASLEEP_CREDIT, 1.0), 2 * MARGIN)[0]]
+    roughness = np.maximum(np.abs(move), ROUGHNESS_FADE * np.minimum(past["roughness"], size))
+    expected = expect(past, groups, value, credit, level, calm, roughness, step, spans)
     spread, noisy, spiking = _spread(window, past, gain, calm, np.sqrt(expected.variance), use_entropy)
     wild = noisy | spiking
     credit[wild] *= WILD_CREDIT
     seen_by_all = (2 * groups.sum(window.node_noisy) > groups.size) & (groups.size > 1) & ~wild
 
     movement = np.maximum(window.max - window.min, np.abs(move))
-    movers = credit * (~wild & (movement > ROUNDING * step))
+    movers = credit * (~wild & (past["jump"] == 0) & (movement > ROUNDING * step))
     peers_moved = (2 * groups.sum(movers) > groups.sum(credit) - credit) & (groups.mean(movement, movers) > step)
     missed = flat * (fresh * past["missed"] + peers_moved)
-    asleep = ~resting & (missed >= ASLEEP_WINDOWS)
+    asleep = ~resting & (missed >= ASLEEP_WINDOWS + np.floor(past["usual_missed"]))
     stuck = asleep & (missed >= np.maximum(STUCK_WINDOWS, PATIENCE * past["usual_missed"]))
     credit[asleep] *= ASLEEP_CREDIT
     credit[stuck] *= BROKEN_CREDIT
@@ -125,7 +130,7 @@ def weigh(
     usual_move = move[groups.middle(np.abs(move), witness, MARGIN)[0]]
     jump = _net_jump(fresh * past["jump"], move, usual_move, expected.jitter, upper - lower)
     credit[(jump != 0) & ~flagged] *= BLAMED_CREDIT
-    lingering = MOTION_FADE * fresh * np.minimum(past["motion"], np.abs(level) + expected.tolerance)
+    lingering = MOTION_FADE * fresh * np.minimum(past["motion"], size)
     motion = np.maximum(np.abs(usual_move) + calm, lingering)
     variance = expected.variance + (LAG * motion) ** 2
 
@@ -147,6 +152,7 @@ def weigh(
         expected=expected,
         variance=variance,
         motion=motion,
+        roughness=roughness,
         spread=spread,
         missed=missed,
         jump=jump,
@@ -196,6 +202,7 @@ def _spread(
 def _net_jump(before: Floats, move: Floats, usual_move: Floats, jitter: Floats, gap: Floats) -> Floats:
     """Add up a source's jumps. Only one that moved more than its peers jumped, and only if that explains the gap."""
     extra, usual = move - usual_move, np.abs(usual_move)
-    jumped = (np.abs(move) > usual) & (np.abs(extra) > JUMP_LAG * usual + JUMP * np.sqrt(jitter))
+    limit = JUMP_LAG * usual + JUMP * np.sqrt(jitter)
+    jumped = (np.abs(move) > usual) & (np.abs(extra) > limit)
     net: Floats = before + (jumped & ((before != 0) | (2 * np.abs(extra) > gap))) * extra
-    return np.where(2 * np.abs(net) > np.abs(before), net, 0.0)  # most of the way back is back
+    return np.where(np.abs(net) > np.minimum(np.abs(before) / 2, 2 * limit), net, 0.0)  # nearly back is back

@@ -49,7 +49,15 @@ def prior_tolerance(past: Rows, level: Floats, spread: Floats) -> Floats:
 
 
 def expect(
-    past: Rows, groups: Groups, value: Floats, credit: Floats, level: Floats, spread: Floats, step: Floats, spans: Spans
+    past: Rows,
+    groups: Groups,
+    value: Floats,
+    credit: Floats,
+    level: Floats,
+    spread: Floats,
+    roughness: Floats,
+    step: Floats,
+    spans: Spans,
 ) -> Expected:
     fit, learned = past["fit"], past["learned"]
     scale = tolerance_at(past, RELATIVE_NOISE * level)
@@ -64,7 +72,9 @@ def expect(
     if unlearned.max() > 1e-12:
         distance = np.abs(value - level)
         scatter = distance[groups.middle(distance, credit, MARGIN)[0]]
-        allowance += unlearned * (np.minimum(prior + SCATTER * scatter, MAX_WIDENING * prior) / PAIR) ** 2
+        # With one sample a window, only the change between windows shows how noisy the sensors are.
+        wide = np.maximum(prior, SCATTER * roughness[groups.middle(roughness, credit, MARGIN)[0]])
+        allowance += unlearned * (np.minimum(wide + SCATTER * scatter, MAX_WIDENING * wide) / PAIR) ** 2
     extrapolation = (learned > 0) * (past["slope_var"] + NONLINEARITY**2) * (level - fit["level"]) ** 2
     settled = noise + allowance
     return Expected(prior, scale, settled, settled + extrapolation, jitter + allowance)

@@ -58,7 +58,9 @@ def judge(
     # A flat run that ends in agreement shows how long this sensor can rest while healthy.
     rested = (evidence.missed == 0) & agrees & ~just_jumped
     rows["usual_missed"] = np.maximum(rows["usual_missed"] * (1 - 1 / spans.settle), rested * rows["missed"])
-    rows["missed"] = evidence.missed * ~evidence.resting
+    # A stuck source that jumps back gets a window's grace before its trouble is given another name.
+    woken = (evidence.missed == 0) & (rows["missed"] == 0)
+    rows["missed"] = np.where(evidence.resting, np.minimum(evidence.missed, ASLEEP_WINDOWS), evidence.missed)
 
     np.copyto(rows["disputed_since"], time, where=rows["disputes"] == 0)
     in_dispute = evidence.disputed & result.used & result.reliable
@@ -71,13 +73,13 @@ def judge(
         trouble[cleared] = Trouble.NONE
         _hear_witnesses(rows, window, evidence, result, groups)
         _watch_flagged(rows, window, evidence, result, groups, spans)
-    _name_trouble(rows, evidence, bad & (suspicion == FLAG_AT), time)
+    _name_trouble(rows, evidence, bad & (suspicion == FLAG_AT), woken, time)
 
 
-def _name_trouble(rows: Rows, evidence: Evidence, guilty: Mask, time: float) -> None:
+def _name_trouble(rows: Rows, evidence: Evidence, guilty: Mask, woken: Mask, time: float) -> None:
     trouble = rows["trouble"]
     # One name lasts for a spell, unless it turns out to be a flat line or, having been one, no longer is.
-    renamed = np.where(trouble == Trouble.STUCK, evidence.missed == 0, evidence.stuck)
+    renamed = np.where(trouble == Trouble.STUCK, woken, evidence.stuck)
     for place in (guilty & ((trouble == Trouble.NONE) | renamed)).nonzero()[0]:
         row = rows[place : place + 1]
         proven = row["learned"][0] >= UNPROVEN_WINDOWS

@@ -23,6 +23,7 @@ _LAST_READING = [
     ("gap", "<f8"),  # the usual number of windows between readings; 0 until it has been heard
     ("fractional", "?"),  # whether any has been other than a whole number
     ("motion", "<f8"),  # how fast the air was changing
+    ("roughness", "<f8"),  # its own greatest recent change between windows
     ("silent", "?"),
 ]
 _CALIBRATION = [

@@ -98,6 +98,7 @@ def _remember_reading(rows: Rows, window: Window, evidence: Evidence, time: floa
     gap = rows["gap"]
     rows["gap"] = np.maximum(gap + (np.minimum(waited, 2 * gap) - gap) / 3, 1)
     rows["heard"], rows["last"], rows["motion"], rows["silent"] = time, window.mean, evidence.motion, False
+    rows["roughness"] = evidence.roughness
     rows["fractional"] |= window.fractional
 
 
