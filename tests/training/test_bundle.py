@@ -17,6 +17,7 @@ from entrofuse_models import bundle as bundles
 from entrofuse_models.bundle import Feature, Manifest, Vector, pack_bundle, parse_bundle, write_bundle
 from entrofuse_models.inference import Model, load_model
 from entrofuse_models.training.export import to_onnx, with_test_vectors
+from tests.training.recordings import export
 
 ROWS = np.array([[1.0, 0], [2, 0], [50, 0], [60, 0]])
 LABELS = np.array(["low", "low", "high", "high"])
@@ -163,6 +164,8 @@ def test_predict_applies_a_calibration_to_each_row(tmp_path, write, predict):
     values = predict("c.efm", write("a.csv", {"PM2.5": [4, np.nan, 20], "x": [1, 2, 3]}), heading="value")
     assert values[1] == ""
     assert values[[0, 2]].astype(float) == pytest.approx([3, 11])
+    rows = export(1) | {"channel": ["pm2_5", "pm2_5_raw", "pm2_5", "humidity"], "mean": [3, 4, 20, 50]}
+    assert predict("c.efm", write("b.csv", rows), heading="value").astype(float) == pytest.approx([3, 3, 11, 11])
 
 
 def test_a_node_runs_a_model_without_the_training_libraries(tmp_path):

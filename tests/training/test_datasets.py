@@ -33,23 +33,25 @@ def test_columns_that_leak_are_left_out_and_named_unless_listed(write, air):
         "overall": index,
         "remark": ["fine"] * 150,
         "firmware": [3] * 150,
+        "Stn Code": random.integers(200, 204, 150),
         "NO": random.uniform(1, 9, 150).round(1),
     }
     path = write("a.csv", extras | air)
     data = load(path, label="air")
     assert names(data) == ["NO", "pm2_5", "humidity"]
     assert data.left_out == {
-        **dict.fromkeys(["No", "shuffled", "SampleID"], "an identifier"),
+        **dict.fromkeys(["No", "shuffled", "SampleID", "Stn Code"], "an identifier"),
         **dict.fromkeys(["grade", "is_poor"], "a recoding of the label"),
         **dict.fromkeys(["AQI", "overall"], "an air quality index"),
         "remark": "text",
         "firmware": "constant",
     }
-    assert names(load(path, label="air", features=("grade", "aqi", "PM2.5"))) == ["grade", "AQI", "pm2_5"]
+    listed = load(path, label="air", features=("grade", "aqi", "PM2.5", "stn code"))
+    assert names(listed) == ["grade", "AQI", "pm2_5", "Stn_Code"]
 
 
 def test_labels_that_differ_only_in_spelling_are_one_class(write):
-    cells = ["Poor", "poor ", "Poor", "2", "2.0", "2", "10", "10", "None", "None", "NA", ""]
+    cells = ["Poor", "ｐoor. ", "Poor", "2", "2.0", "2", "10", "10", "None", "None", "NA", ""]
     data = load(write("a.csv", {"x": np.sqrt(np.arange(12)), "kind": cells}), label="kind")
     assert data.labels == ("2", "10", "None", "Poor")
     assert "left out 2 rows with no label" in data.notes

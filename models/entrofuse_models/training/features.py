@@ -39,9 +39,7 @@ def choose_features(
             if np.isnan(candidate.values).all():
                 raise ValueError(f"--features: {quoted(candidate.signal.title)} has no usable reading with a label")
     else:
-        everything: list[_Choice] = [
-            [[(signal, None) for signal in s.signals if signal.title not in reserved] for s in files]
-        ]
+        everything: list[_Choice] = [[[(signal, None) for signal in _measured(s, reserved)] for s in files]]
         candidates = _screened(_joined(files, everything, used, notes), y, files[0].summarised, left_out, notes)
         _name_the_rest(files, reserved, left_out)
     if not candidates:
@@ -52,11 +50,18 @@ def choose_features(
     for candidate in candidates:
         if np.nanmax(np.abs(candidate.values)) > LARGEST:
             raise ValueError(f"{quoted(candidate.signal.title)} holds a number beyond {LARGEST:g}; see --missing")
+        if np.spacing(np.float32(np.nanmedian(np.abs(candidate.values)))) > np.nanstd(candidate.values) / 10 > 0:
+            notes.append(f"{candidate.feature.name} varies too little for its size to keep its detail in float32")
     X = np.column_stack([candidate.values for candidate in candidates]).astype(np.float32)
     return tuple(candidate.feature for candidate in candidates), X, left_out
 
 
 _Choice = list[list[tuple[Signal, str | None]]]  # in each file: signals, each with one statistic or None for all
+
+
+def _measured(samples: Samples, reserved: dict[str, str]) -> list[Signal]:
+    others = {*reserved, *(column.name for column in samples.table.stations + samples.table.time_columns)}
+    return [signal for signal in samples.signals if samples.summarised or signal.title not in others]
 
 
 def _named(files: list[Samples], name: str) -> _Choice:
@@ -146,7 +151,7 @@ def _fault(candidate: _Candidate, y: Ints, summarised: bool, share: float, best_
 
 def _name_the_rest(files: list[Samples], reserved: dict[str, str], left_out: dict[str, str]) -> None:
     left_out |= {title: job for title, job in reserved.items() if job != "the label"}
-    readings = {signal.title for samples in files for signal in samples.signals}
+    readings = {signal.title for samples in files for signal in _measured(samples, reserved)}
     for table in (samples.table for samples in files if not samples.summarised):
         for column in table.columns:
             if column.name not in readings and column.name not in reserved:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -128,4 +129,5 @@ def unify(labels: Texts, notes: list[str]) -> tuple[tuple[str, ...], NDArray[np.
 def _key(label: str) -> tuple[float, str]:
     if re.fullmatch(r"[+-]?\d{1,15}([.,]\d+)?", label):
         return float(label.replace(",", ".")), ""
-    return math.inf, " ".join(label.casefold().split())
+    text = "".join(c for c in unicodedata.normalize("NFKC", label) if c.isprintable() or c.isspace())
+    return math.inf, " ".join(text.casefold().split()).removesuffix(".")

@@ -11,6 +11,7 @@ _IDENTIFIER = re.compile(
     r"(?:.* )?(?:id|uid|uuid|serial|seq|sequence|code|lat|latitude|lon|lng|longitude)"
     r"|(?:(?:row|record|sample|entry|line|run|trial|session|subject|batch|sr|sl|s) ?)?(?:id|index|idx|number|num|nr)"
     r"|(?:row|record|sample|entry|sr|sl|s) no|row|run|trial|session|subject|column 1|uptime|millis"
+    r"|time|timestamp|elapsed|date|year"
 )
 _AQI = re.compile(r"\b(?:[a-z]{0,2}aqi|(?:air quality|sub|pm[\d ]+|so2|no2|co|o3|nh3) ?index)\b")
 _AQI_BAND_TOPS = np.array([50, 100, 150, 200, 300, 400])

@@ -36,6 +36,8 @@ def predict_file(model: Model, path: Path, options: ReadOptions) -> Prediction:
     manifest = model.manifest
     table, options = _read_as_trained(path, manifest, options)
     samples = to_samples(table, manifest.window_seconds if _needs_windows(manifest, table) else None, options)
+    if manifest.kind == "calibration" and samples.summarised:
+        samples = replace(samples, signals=_uncorrected(samples.signals))
     inputs = np.column_stack([_values(feature, samples) for feature in manifest.features])
     if manifest.kind == "classifier" and manifest.window_seconds and samples.seconds is not None:
         fitting = np.isclose(samples.seconds, manifest.window_seconds)
@@ -90,6 +92,13 @@ def _needs_windows(manifest: Manifest, table: Table) -> bool:
     headers = {column.name.lower() for column in table.columns}
     others = [feature.name.lower() for feature in manifest.features if feature.statistic != "mean"]
     return not headers.issuperset(others) if others else table.time is not None
+
+
+def _uncorrected(signals: list[Signal]) -> list[Signal]:
+    """A node that calibrates a channel keeps its readings as NAME_raw. Those go first, or it is corrected twice."""
+    raw = [signal for signal in signals if signal.source.channel.endswith("_raw")]
+    renamed = [msgspec.structs.replace(s.source, channel=s.source.channel.removesuffix("_raw")) for s in raw]
+    return [signal._replace(source=source) for signal, source in zip(raw, renamed, strict=True)] + signals
 
 
 def _values(feature: Feature, samples: Samples) -> Floats:

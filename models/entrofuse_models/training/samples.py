@@ -90,7 +90,12 @@ def holds_summaries(table: Table) -> bool:
 
 
 def _readings(table: Table) -> list[Column]:
-    return [column for column in table.columns if column.is_numeric and column not in table.stations]
+    """The columns of numbers, with those that number a station or an hour: `--features` may ask for them."""
+    return [column for column in table.columns if column.is_numeric] + [
+        replace(column, numbers=column.cells.cast(float, strict=False).to_numpy())
+        for column in table.stations + table.time_columns
+        if not column.is_numeric and column.cells.head(1).cast(float, strict=False).count()
+    ]
 
 
 def _source(column: Column) -> Feature:
