@@ -91,7 +91,9 @@ class Gateway:
         will = next(filter(None, (kind.last_will(settings, self._id) for kind in self._part_types)), None)
         client_id = f"entrofuse-gateway-{self._id}"
         self._link = Link(settings, client_id, subscriptions, self._arrived, self._connected, will)
-        self._core = Core(settings, store, fleet, self._zones, self._clock, self._link, self._report, self._inbox.wake)
+        self._core = Core(
+            self._id, settings, store, fleet, self._zones, self._clock, self._link, self._report, self._inbox.wake
+        )
         self._chores = Chores(self._core)
         parts = self._core.parts
         parts += [part_type(self._core) for part_type in self._part_types]

@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 class Core:
     """The gateway's state. Only its loop may touch `store`, `fleet` and `zones`; other threads use `call`."""
 
+    id: str  # of this run
     settings: GatewaySettings
     store: Store
     fleet: Fleet
