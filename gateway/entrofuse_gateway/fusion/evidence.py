@@ -23,8 +23,7 @@ AFTER_JUMP = 1.5  # a source that was seen to jump disagrees sooner
 JUMP = 4.5  # in standard deviations of the change in that difference, which is much steadier than the difference
 
 # Sensors differ in gain, in response time and in when they sample, so moving air excuses a share of its movement.
-LAG = 0.5
-JUMP_LAG = 0.7
+LAG = 0.7
 ROUGHNESS_FADE = 0.85
 MOTION_FADE = 0.7  # a slow sensor needs some windows to catch up
 
@@ -202,7 +201,7 @@ def _spread(
 def _net_jump(before: Floats, move: Floats, usual_move: Floats, jitter: Floats, gap: Floats) -> Floats:
     """Add up a source's jumps. Only one that moved more than its peers jumped, and only if that explains the gap."""
     extra, usual = move - usual_move, np.abs(usual_move)
-    limit = JUMP_LAG * usual + JUMP * np.sqrt(jitter)
+    limit = LAG * usual + JUMP * np.sqrt(jitter)
     jumped = (np.abs(move) > usual) & (np.abs(extra) > limit)
     net: Floats = before + (jumped & ((before != 0) | (2 * np.abs(extra) > gap))) * extra
     return np.where(np.abs(net) > np.minimum(np.abs(before) / 2, 2 * limit), net, 0.0)  # nearly back is back

@@ -1,0 +1,14 @@
+import numpy as np
+
+from benchmarks.fusion import trial
+from benchmarks.fusion_scenes import real_site
+
+
+def test_fusion_beats_the_median_on_real_units_with_simulated_faults(data):
+    site = real_site("PurpleAir", data.glob("purpleair_collocation/1*.csv"), 3600)
+    results = dict(trial(site, at_once=1, seed=0))
+    assert len(results) == 4
+    for measures in results.values():
+        assert measures["Entrofuse", "error"].mean() < measures["Median", "error"].mean() / 1.5
+        assert np.mean(measures["Entrofuse", "caught"]) > 0.8
+        assert np.mean(measures["Entrofuse", "held"]) > 0.9
