@@ -61,6 +61,15 @@ def test_the_graph_gives_scikit_learns_labels_and_nothing_else(classes, settings
     assert {opset.domain or "ai.onnx": opset.version for opset in model.opset_import} == OPSETS
 
 
+def test_boosting_keeps_its_thresholds_clear_of_values_that_repeat():
+    random = np.random.default_rng(0)
+    X = random.lognormal(size=(1500, 1)).astype(np.float32)
+    X[random.random(1500) < 0.3] = np.nan
+    scaler, trees = Recipe((0,), "boosting", "soft-log", 0).fit(X, np.isnan(X[:, 0]).astype(int), None, 0)
+    filled = scaler.transform(X[np.isnan(X)][:1, None])
+    assert trees.predict(filled + np.array([[-1e-6], [0], [1e-6]])).tolist() == [1, 1, 1]
+
+
 def test_growing_a_working_set_finds_the_svm_of_all_rows(monkeypatch):
     monkeypatch.setattr(svm, "FIRST_ROWS", 150)
     X, y = simulated(2500, 3, 0)

@@ -14,6 +14,9 @@ from entrofuse_models.training.splits import assign_folds
 MAX_ROWS = 100_000
 TREES = 64
 FOREST_CELLS = 300_000  # leaves × classes in all trees together: about 7 MB of ONNX
+# Boosting puts a threshold right on a value that repeats, such as the median that fills empty cells, and then the last
+# bit of a runtime's rounding picks the branch. Training on slightly raised values lifts thresholds clear of them.
+CLEARANCE = 2e-5
 BOOSTED_TREES = 1_000  # boosting grows a tree for each class in each round
 
 
@@ -32,7 +35,7 @@ class BalancedTrees(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Floats, y: Ints) -> Self:
         self.classes_ = np.unique(y)
         rows, labels = balanced(X, y, self.balance, MAX_ROWS, self.seed)
-        self.trees_ = self._trees(len(rows)).fit(rows, labels)
+        self.trees_ = self._trees(len(rows)).fit(rows + CLEARANCE, labels)
         return self
 
     def predict(self, X: Floats) -> Any:

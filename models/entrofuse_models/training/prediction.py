@@ -56,7 +56,7 @@ def predict_file(model: Model, path: Path, options: ReadOptions) -> Prediction:
             columns[station.name] = station.text()
     if not columns:  # alone, an empty answer would be an empty line, which readers skip
         columns["row"] = np.arange(1, table.rows + 1)
-    return Prediction(columns | {heading: answers}, notes)
+    return Prediction(columns | {heading: answers if heading == "label" else answers.astype(np.float32)}, notes)
 
 
 def _read_as_trained(path: Path, manifest: Manifest, given: ReadOptions) -> tuple[Table, ReadOptions]:
