@@ -128,6 +128,46 @@ def test_a_header_outlives_a_reopening():
     assert fed(reader, b"0\n21.5,40\n") == [BOTH]
 
 
+@pytest.mark.parametrize("damaged", ["ature,humidity", "temperature,hum", "temptemperature,humidity", "humidity"])
+def test_a_damaged_copy_of_the_header_renames_nothing(damaged):
+    assert read("temperature,humidity", "21.5,40", damaged, "40", "21.5,40") == [BOTH] * 2
+    assert read("temperature,humidity", damaged, "21.5,40") == [BOTH]
+    reader = driver("lines")
+    fed(reader, b"temperature,humidity\n21.5,40\n")
+    reader.reset()
+    assert fed(reader, f"{damaged}\n21.5,40\n".encode()) == [BOTH]
+
+
+def test_a_whole_header_replaces_a_cut_one():
+    assert read("21.5,40", "temperature,humidity", "21.5,40", first="ature,humidity")[-1] == BOTH
+
+
+def test_short_rows_never_shift_unnamed_channels():
+    assert read("1,2,3", "1,2,3", *["2,3"] * 10, "1,2,3") == [{"ch1": 1, "ch2": 2, "ch3": 3}] * 3
+
+
+@pytest.mark.parametrize(
+    ("line", "keys", "cause"),
+    [
+        ("21,40;", {}, "a separator or a decimal mark"),
+        ("{'a': 1}", {}, "JSON that is cut or malformed"),
+        ("21.5,heating", {"columns": ["a", "mode"]}, "skips a field"),
+    ],
+)
+def test_a_board_that_cannot_be_read_is_told_why(line, keys, cause):
+    reader = driver("lines", **keys)
+    assert fed(reader, f"{line}\n".encode() * 4) == []
+    assert cause in reader.problem
+
+
+def test_nan_in_a_json_list_costs_only_itself():
+    assert read('{"v":[nan,1,ovf],"w":2}') == [{"v_2": 1, "w": 2}]
+
+
+def test_a_key_that_only_looks_glued_is_kept():
+    assert read(*["temp=1", "voc=2", "tvoc=3"] * 2)[-3:] == [{"temp": 1}, {"voc": 2}, {"tvoc": 3}]
+
+
 def test_without_names_two_rows_must_agree_on_the_width():
     assert read("7", "1,2", "3,4", "5") == [{"ch1": 1, "ch2": 2}, {"ch1": 3, "ch2": 4}]
     assert read("3,4", first="1,2") == [{"ch1": 3, "ch2": 4}]
@@ -159,9 +199,9 @@ def test_keys_are_normalised_and_limited():
     assert len(read(*(f"k{number}x=1" for number in range(100)))) == 64
 
 
-def test_half_a_key_joined_to_the_next_line_makes_no_channel():
+def test_half_a_key_makes_no_channel():
     whole = "temperature=21.5 humidity=40"
-    assert read(whole, "temperature=21.5 humi" + whole, "temp" + whole, whole) == [BOTH] * 2
+    assert read(whole, "temperature=21.5 humi" + whole, "temp" + whole, whole[4:], whole) == [BOTH] * 2
 
 
 @given(

@@ -50,6 +50,9 @@ class Columns:
             return  # a message in the midst of data
         form = (len(names), is_spaced(text))
         earlier = self._headers.get(form, ())
+        present = self.names if self._named and (self.accepted or len(names) == len(self.names)) else ()
+        if not self._configured and any(_is_damaged_copy(names, header) for header in (earlier, present)):
+            return
         if len(names) <= MAX_CHANNELS and (PHYSICAL.keys() & names or not PHYSICAL.keys() & earlier):
             self._headers[form] = names
             self._rivals = []
@@ -64,6 +67,8 @@ class Columns:
         header = self._headers.get((len(cells), is_spaced(text)))
         names = header or (self.names if len(cells) == len(self.names) else None)
         values = _numbers(cells, names)
+        if not names and len(values) == 1 and "," in text.rstrip(","):
+            raise ValueError("a comma that may be a separator or a decimal mark")
         if header:
             self.names, self._named = header, True
         rows = [values] if names else self._contest(values, is_spaced(text))
@@ -79,7 +84,9 @@ class Columns:
     def _contest(self, values: list[float], spaced: bool) -> list[list[float]]:
         """Learn a width that nobody stated: two rows must agree on it, and outnumber the rows of any earlier one."""
         width = len(values)
-        if self._configured or (self._named and self.accepted) or self.accepted >= _ROWS_TO_SETTLE:
+        # Shorter rows may have lost their start, so however many come, they never displace longer ones.
+        settled = self.accepted >= (1 if self._named or width < len(self.names) else _ROWS_TO_SETTLE)
+        if self._configured or settled:
             raise ValueError(f"{width} fields where {len(self.names)} are expected")
         if self._rivals and len(self._rivals[0]) != width:
             self._rivals = []
@@ -94,8 +101,14 @@ class Columns:
         rows = self._rivals[-1:] if self.names else self._rivals
         self.names, self._named = tuple(f"ch{place}" for place in range(1, width + 1)), False
         self.accepted = 0
-        log.warning("no header line came, so the fields are called ch1 to ch%d; name them with 'columns'", width)
+        log.warning("no header line came, so the fields are called %s; name them with 'columns'", ", ".join(self.names))
         return rows
+
+
+def _is_damaged_copy(names: tuple[str, ...], header: tuple[str, ...]) -> bool:
+    """Whether these names are a piece of the header, or its start joined to the whole of it."""
+    copy, whole = ",".join(names), ",".join(header)
+    return copy != whole and (copy in whole or (copy.endswith(whole) and whole.startswith(copy.removesuffix(whole))))
 
 
 def _numbers(cells: list[str], names: tuple[str, ...] | None) -> list[float]:
@@ -105,7 +118,8 @@ def _numbers(cells: list[str], names: tuple[str, ...] | None) -> list[float]:
     for place, cell in enumerate(cells):
         value = number(cell)
         if value is None and not (names and names[place].lower() in _MAY_HOLD_TEXT):
-            raise ValueError(f"field {place + 1} is not a number")
+            remedy = """ ("_" in 'columns' skips a field)""" if names else ""
+            raise ValueError(f"field {place + 1} is not a number{remedy}")
         values.append(nan if value is None else value)
     if names is None and all(value is nan for value in values):
         raise ValueError("no number")

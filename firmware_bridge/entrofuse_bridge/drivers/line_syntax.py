@@ -23,7 +23,7 @@ _pair = re.compile(
          (?:[\s,;&|]++|\Z)""",
     _FLAGS | re.VERBOSE,
 ).match
-_bare_non_number = re.compile(rf"(?<=:)\s*+{_NOT_FINITE}(?=\s*+[,}}])", _FLAGS)
+_bare_non_number = re.compile(rf"(?<=[:,[])\s*+{_NOT_FINITE}(?=\s*+[],}}])", _FLAGS)
 _is_label = re.compile(r"[^\W\d][\w.%/°-]*+(?: [\w.%/°-]++){0,2}(?<!\.) ?(?:\([^()]*+\)|\[[^][]*+\])?").fullmatch
 # Words of start-up and error messages, which would otherwise pass for a header or a key.
 _has_message_word = re.compile(
@@ -57,15 +57,15 @@ def number(field: str) -> float | None:
 
 
 def named_values(text: str) -> list[tuple[str, float]] | None:
-    """The numbers of a JSON object or of `key=value` pairs; None if the line is neither."""
+    """The numbers of a JSON object or of `key=value` pairs; None if the line is neither. ValueError on bad JSON."""
     return _json_values(text) if text.startswith("{") else _pair_values(text)
 
 
-def _json_values(text: str) -> list[tuple[str, float]] | None:
+def _json_values(text: str) -> list[tuple[str, float]]:
     try:
         return _flatten(json.loads(_bare_non_number.sub("null", text), parse_int=float), "")
     except (ValueError, RecursionError):
-        return None
+        raise ValueError("JSON that is cut or malformed") from None
 
 
 def _flatten(value: object, key: str) -> list[tuple[str, float]]:
@@ -128,7 +128,11 @@ def has_value_at_each_place(between: tuple[str, ...]) -> bool:
     """Whether the values of any line of this shape are exactly its numbers, in order. Tried on 1, 2, 3..."""
     places = range(1, len(between))
     text = "".join(f"{words}{place}" for words, place in zip(between, places, strict=False)) + between[-1]
-    if (pairs := named_values(text.strip())) is not None:
+    try:
+        pairs = named_values(text.strip())
+    except ValueError:
+        return False
+    if pairs is not None:
         return [value for _, value in pairs] == list(places)
     cells = list(map(str, places))
     return fields(text.strip()) in (cells, [*cells, ""])

@@ -1,6 +1,7 @@
 """Text from a microcontroller, a sample to a line: CSV, JSON or `key=value`."""
 
 import re
+from collections import deque
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain, groupby
@@ -55,6 +56,7 @@ class Lines(Driver):
         self._wanted = {name.lower(): name for name in configured if name != SKIP}
         self._always_checked = settings.checksum
         self._keys_seen: set[str] = set()
+        self._doubted_keys: deque[str] = deque(maxlen=MAX_CHANNELS)
         self.reset()
 
     def reset(self) -> None:
@@ -161,13 +163,21 @@ class Lines(Driver):
         if len(named) < len(kept):
             raise ValueError("a key twice")
         new = [name for name in named if name not in self._keys_seen]
-        if not self._wanted and any(map(self._is_glued, new)):
-            raise ValueError("the start of another line")
+        if new and not self._wanted:
+            self._refuse_broken_keys(new, first=kept[0][0])
         self._keys_seen.update(new[: MAX_CHANNELS - len(self._keys_seen)])
         channels = tuple(name for name in named if name in self._keys_seen)
         if not channels:
             raise ValueError("none of the keys in 'columns'" if self._wanted else "no value")
         return channels, [named[key] for key in channels]
+
+    def _refuse_broken_keys(self, new: list[str], first: str) -> None:
+        """A real key can look broken, as "tvoc" does after "temp" and "voc". Unlike an accident, it comes again."""
+        is_cut = any(known.endswith(first) for known in self._keys_seen)
+        broken = [key for key in new if (key == first and is_cut) or self._is_glued(key)]
+        if doubted := [key for key in broken if key not in self._doubted_keys]:
+            self._doubted_keys += doubted
+            raise ValueError("a piece of a key")
 
     def _is_glued(self, key: str) -> bool:
         """Whether this is the start of one known key joined to the whole of another, as when a board restarts."""
