@@ -12,9 +12,11 @@ _MAX_WAITING_COMMANDS = 16
 _DEAD_REPLY_SECONDS = 0.7
 _BOOT_NOISE_SECONDS = 3.0
 
-# Reopening restarts many boards, so for a device of unknown pace the wait doubles until it fits.
+# Reopening restarts many boards, so for a device of unknown pace the wait doubles until it fits. Once the device has
+# kept talking for longer than that wait, its pace is known and sets the wait.
 _FIRST_PATIENCE_SECONDS = 60.0
 _LAST_PATIENCE_SECONDS = 7200.0
+_MISSED_READINGS = 5
 
 
 class Session:
@@ -34,10 +36,11 @@ class Session:
         self._learns_silence = silence is None
         self._silence = silence or _FIRST_PATIENCE_SECONDS
         if not settings.silence:
-            self._silence = max(self._silence, 5 * (self.driver.poll_every or 0))
+            self._silence = max(self._silence, _MISSED_READINGS * (self.driver.poll_every or 0))
         self._commands: deque[bytes] = deque(maxlen=_MAX_WAITING_COMMANDS)
         self._next_command = self._last_bytes = -inf
-        self._next_poll = self._last_reading = self._warm_at = self._wake_at = inf
+        self._next_poll = self._last_reading = self._warm_at = self._wake_at = self._first_reading = inf
+        self._longest_pause = 0.0
         self.state, self.detail = "starting", ""
 
     def opened(self, now: float) -> None:
@@ -55,7 +58,9 @@ class Session:
         restarted, driver.restarted = driver.restarted, False
         if self._wake_at < inf:
             return []
-        self._queue(follow_ups)
+        if follow_ups:
+            self._queue(follow_ups)
+            self._next_command = now + driver.command_gap
         if restarted:
             self._queue(driver.setup)
             self._warm_at = inf
@@ -65,6 +70,8 @@ class Session:
             return []
 
         problem, driver.problem = driver.problem, ""
+        if self._learns_silence:
+            self._learn_pace(now)
         self._last_reading = now
         if driver.streams and driver.poll_every:
             self._next_poll = now + driver.poll_every
@@ -111,10 +118,19 @@ class Session:
         command = self._next_command if self._commands else max(self._next_command, self._next_poll)
         return min(command, self._wake_at, self._warm_at + self._measure_for, self._last_reading + self._silence)
 
+    def _learn_pace(self, now: float) -> None:
+        if self._first_reading == inf:
+            self._first_reading, self._longest_pause = now, 0.0
+            return
+        self._longest_pause = max(self._longest_pause, now - self._last_reading)
+        if now > self._first_reading + self._silence:
+            fitting = _MISSED_READINGS * self._longest_pause
+            self._silence = min(max(fitting, _FIRST_PATIENCE_SECONDS), _LAST_PATIENCE_SECONDS)
+
     def _start(self, now: float, commands: Iterable[bytes]) -> None:
         self._commands.clear()
         self._queue(commands)
-        self._warm_at = self._wake_at = inf
+        self._warm_at = self._wake_at = self._first_reading = inf
         self._last_reading = now
         pace = self.driver.poll_every
         self._next_poll = inf if pace is None else now + (pace if self.driver.streams else 0)

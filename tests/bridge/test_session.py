@@ -2,7 +2,7 @@
 
 import pytest
 
-from entrofuse_bridge.drivers import plantower, rtu
+from entrofuse_bridge.drivers import plantower, rtu, sps30
 from entrofuse_bridge.emulators.catalogue import make_device
 from entrofuse_bridge.session import Session
 from tests.bridge.helpers import READINGS, frame, rows, settings
@@ -100,7 +100,15 @@ def test_an_sps30_fault_is_named_and_passes():
     bench.device.error = 1 << 4
     assert (bench.run(4).rows, bench.session.state, bench.session.detail) == ([], "fault", "the fan has stopped")
     bench.device.error = 0
-    assert bench.run(2).rows
+    assert bench.run(5).rows
+
+
+def test_a_stopped_sps30_fan_gives_no_readings_while_its_cleared_flag_is_down():
+    session = Session(settings("sps30"))
+    session.opened(0)
+    cleared = sps30.pack(bytes.fromhex("00d280050000001000"))
+    for now, reply in enumerate([frame("sps30", error=16), cleared, frame("sps30"), frame("sps30")] * 3):
+        assert (session.receive(now, reply), session.state) == ([], "fault")
 
 
 def test_a_reply_that_broke_off_is_not_completed_by_the_next():
@@ -152,6 +160,19 @@ def test_a_slow_board_is_not_restarted_for_ever():
     assert len(reopenings) == 3 and session.samples >= 9
 
 
+def test_an_outage_does_not_leave_a_fast_board_waited_for_for_hours():
+    session = Session(settings("lines"))
+    session.opened(0)
+    reopenings = []
+    for now in range(0, 40_000, 10):
+        if 20_000 <= now <= 35_000:
+            session.receive(now, b"a=1\n")
+        if session.gave_up(now):
+            reopenings.append(now)
+            session.opened(now)
+    assert min(now for now in reopenings if now > 25_000) == 35_060
+
+
 REGISTERS = [
     {"channel": "humidity", "address": 0, "scale": 0.1},
     {"channel": "temperature", "address": 1, "scale": 0.1},
@@ -197,6 +218,16 @@ def test_a_late_modbus_reply_is_not_taken_for_another_block():
         if tick in replies:
             got += rows(session.receive(tick / 10, replies[tick]))
     assert got and all(row == {"a": 0, "b": 9} for row in got)
+
+
+@pytest.mark.parametrize("baud", [1200, 9600])
+def test_the_bus_rests_between_a_reply_and_the_next_request(baud):
+    session = Session(settings("modbus", register=REGISTERS, baud=baud))
+    session.opened(0)
+    session.driver.sent(session.next_command(0, 0))
+    session.receive(0.3, rtu.with_check(bytes.fromhex("0103040292ff9b")))
+    assert session.next_command(0.3 + 38 / baud, 0) is None
+    assert session.next_command(0.35, 0)
 
 
 def test_a_modbus_exception_is_named():

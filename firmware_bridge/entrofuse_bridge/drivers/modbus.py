@@ -18,6 +18,7 @@ Unit = Annotated[int, Meta(ge=1, le=255, description="a Modbus address from 1 to
 Finite = Annotated[float, Meta(ge=ANY_NUMBER[0], le=ANY_NUMBER[1], description="a finite number, without quotes")]
 
 _LATEST_REPLY_SECONDS = 3
+_BITS_BETWEEN_FRAMES = 3.5 * 11  # with less silence, a device takes a request for the rest of the frame before it
 
 FORMATS = {"uint16": ">H", "int16": ">h", "uint32": ">I", "int32": ">i", "float32": ">f"}
 FUNCTIONS = {"holding": rtu.READ_HOLDING, "input": rtu.READ_INPUT}
@@ -124,7 +125,6 @@ class Modbus(FrameDriver):
     """Asks for one block of registers at a time. A round of all blocks is one sample."""
 
     Settings = ModbusSettings
-    command_gap = 0.02
 
     def __init__(self, settings: ModbusSettings) -> None:
         self._reads = {read.request: read for read in _plan_reads(settings)}
@@ -132,6 +132,7 @@ class Modbus(FrameDriver):
         ranges = {channel_name(register.channel): register.range for register in settings.register}
         super().__init__(settings, rtu.reply_framer(self._requests), ranges)
         self.poll_every = settings.poll_every.total_seconds()
+        self.command_gap = max(0.02, _BITS_BETWEEN_FRAMES / settings.baud)
         # A reply does not say which block it answers. Going on too soon would take a late one for the next block's.
         self._patience = ceil(_LATEST_REPLY_SECONDS / self.poll_every) if len(self._requests) > 1 else 0
         self.silence = 15 + len(self._requests) * (self._patience + 1) * self.poll_every

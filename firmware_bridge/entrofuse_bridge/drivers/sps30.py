@@ -21,6 +21,7 @@ EXTRA: dict[str, Range] = {f"lt{size}_per_cm3": (0, 100_000) for size in ("0_5",
     "typical_size_um": (0, 20)
 }
 _FAULTS = {21: "the fan's speed is off", 5: "the laser has failed", 4: "the fan has stopped"}
+_READINGS_TO_FLAG_AGAIN = 3  # the device flags a fault only once two of its checks, a second apart, have failed
 
 
 def pack(content: bytes) -> bytes:
@@ -61,12 +62,14 @@ class Sps30(FrameDriver):
         framer = DelimitedFramer(DELIMITER, LONGEST_FRAME, _unpack_reply)
         super().__init__(settings, framer, MASS | EXTRA if settings.extra_channels else MASS)
         self._faults = ""
+        self._doubted_readings = 0
 
     def decode(self, frame: bytes) -> Sequence[float] | None:
         code, state, data = frame[1], frame[2], frame[4:]
         if code == STATUS and len(data) >= 4:
             flags = int.from_bytes(data[:4])
             self._faults = ", ".join(text for bit, text in _FAULTS.items() if flags >> bit & 1)
+            self._doubted_readings = _READINGS_TO_FLAG_AGAIN if self._faults else 0
         if code != READ:
             return None
         if state & ~ERROR_FLAG == NOT_ALLOWED_NOW:
@@ -76,6 +79,9 @@ class Sps30(FrameDriver):
             self.follow_ups = [_command(STATUS, b"\x01")]  # reading clears the flags, so a passing fault passes
         elif state:
             self.problem = f"the sensor refuses to be read, with state {state:#04x}"
+        elif data and self._doubted_readings:
+            self._doubted_readings -= 1
+            self.withhold(self._faults)
         elif len(data) == 40:
             return struct.unpack(">10f", data)[: len(self.channels)]
         elif len(data) == 20:  # another program started it with whole numbers
