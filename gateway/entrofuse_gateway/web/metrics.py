@@ -14,12 +14,12 @@ from entrofuse_gateway.fusion.health import STATES
 from entrofuse_gateway.latest import WORKING_PORT, Latest
 from entrofuse_gateway.parts import Core
 from entrofuse_gateway.rollout import Rollouts
+from entrofuse_gateway.web.snapshot import on_loop
 from entrofuse_models.channels import CHANNELS
 from entrofuse_wire.messages import Refusal
 
 MAX_SERIES = 200_000
 STEP = 100  # nodes or zones looked at in one errand, so that the loop is never held for long
-PATIENCE = 5.0
 # A node words its own states, and must not be able to make up series with them.
 _KNOWN_STATES = {*STATES, "silent", "disputed", "fault", "garbled", "missing", "denied", "busy", "unusable"}
 
@@ -63,9 +63,9 @@ def render(core: Core) -> tuple[bytes, str]:
     """The exposition and its content type. Call it from any thread but the gateway's loop."""
 
     def ask(samples: Callable[[], Iterator[Sample]]) -> list[Sample]:
-        return core.call(lambda: list(samples())).result(PATIENCE)
+        return on_loop(core, lambda: list(samples()))
 
-    records = core.call(lambda: list(core.fleet.nodes.values())).result(PATIENCE)
+    records = on_loop(core, lambda: list(core.fleet.nodes.values()))
     zones = sorted({record.zone for record in records})
     # The most telling series come first, since they are the ones to keep past the limit.
     errands = [
