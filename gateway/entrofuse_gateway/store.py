@@ -15,8 +15,12 @@ from entrofuse_wire.state_folder import is_damage, stored_format
 FORMAT = 1
 FILE_NAME = "gateway.sqlite"
 
+_MARK_UNROLLED = """INSERT INTO unrolled SELECT {0}.zone, width, CAST({0}.slot AS INTEGER) / width * width
+    FROM finest_rollup WHERE true ON CONFLICT DO NOTHING"""
+
 # `slot` is a window's place on the gateway's grid, in Unix seconds. `age` is how many seconds gateways had run on
 # this store when a row was written: retention goes by it, so no wrong clock can make data look old.
+# `rollups` sum up windows and fused values for charts. Whatever changes those lists its bucket in `unrolled`.
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE windows (
@@ -35,6 +39,7 @@ END;
 CREATE TRIGGER window_retired AFTER DELETE ON windows BEGIN
     UPDATE boots SET kept = kept - 1 WHERE node = old.node AND boot = old.boot;
     DELETE FROM boots WHERE node = old.node AND boot = old.boot AND kept = 0;
+    {_MARK_UNROLLED.format("old")};
 END;
 CREATE TABLE unfused (zone TEXT, slot REAL, due REAL NOT NULL, PRIMARY KEY (zone, slot)) WITHOUT ROWID;
 CREATE INDEX unfused_by_due ON unfused (due);
@@ -42,13 +47,24 @@ CREATE TABLE fused (
     id INTEGER PRIMARY KEY, age INTEGER NOT NULL, zone TEXT NOT NULL, slot REAL NOT NULL, report TEXT NOT NULL,
     UNIQUE (zone, slot)
 );
+CREATE TABLE rollups (
+    zone TEXT NOT NULL, width INTEGER NOT NULL, start INTEGER NOT NULL, channel TEXT NOT NULL, packed BLOB NOT NULL,
+    UNIQUE (zone, width, start, channel)
+);
+CREATE TABLE finest_rollup (width INTEGER NOT NULL);
+CREATE TABLE unrolled (zone TEXT, width INTEGER, start INTEGER, PRIMARY KEY (zone, width, start)) WITHOUT ROWID;
+CREATE INDEX unrolled_by_width ON unrolled (width, start);
+CREATE TRIGGER fused_stored AFTER INSERT ON fused BEGIN {_MARK_UNROLLED.format("new")}; END;
+CREATE TRIGGER fused_retired AFTER DELETE ON fused BEGIN {_MARK_UNROLLED.format("old")}; END;
 CREATE TABLE changes (
     id INTEGER PRIMARY KEY, age INTEGER NOT NULL, time REAL NOT NULL, zone TEXT NOT NULL, node TEXT NOT NULL,
     sensor TEXT, channel TEXT, state TEXT NOT NULL, reason TEXT NOT NULL
 );
 CREATE INDEX changes_by_time ON changes (zone, time);
+CREATE INDEX changes_by_source ON changes (node, channel, sensor, time);
 CREATE TABLE annotations (
-    id INTEGER PRIMARY KEY, zone TEXT NOT NULL, start REAL NOT NULL, end REAL NOT NULL, label TEXT NOT NULL
+    id INTEGER PRIMARY KEY AUTOINCREMENT, zone TEXT NOT NULL, start REAL NOT NULL, end REAL NOT NULL,
+    label TEXT NOT NULL
 );
 CREATE TABLE state (kind TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (kind, name));
 PRAGMA user_version = {FORMAT};
@@ -66,6 +82,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         path = folder / FILE_NAME
         self.db = sqlite3.connect(path, isolation_level=None)
+        self.writable = True  # as far as the last attempt shows
         with explaining_failures(path):
             if not stored_format(self.db, path, FORMAT):
                 self.db.executescript(f"PRAGMA journal_mode = WAL; {_SCHEMA}")
@@ -85,9 +102,15 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self.db:
-            self.db.execute("BEGIN IMMEDIATE")
-            yield
+        changes = self.db.total_changes
+        try:
+            with self.db:
+                self.db.execute("BEGIN IMMEDIATE")
+                yield
+        except sqlite3.Error:
+            self.writable = False
+            raise
+        self.writable |= self.db.total_changes > changes
 
     def add_window(self, zone: str, slot: float, stored: StoredWindow, fusable: bool) -> bool:
         """False for a repeat."""

@@ -1,5 +1,5 @@
-from entrofuse_gateway.parts import Part
+"""The live page, the JSON API and /metrics."""
 
+from entrofuse_gateway.web.server import WebServer
 
-class WebServer(Part):
-    pass
+__all__ = ["WebServer"]

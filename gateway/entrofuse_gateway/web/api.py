@@ -1,0 +1,119 @@
+"""The JSON API, which docs/api.md describes. The page uses nothing else."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import falcon
+import msgspec
+from falcon import Request, Response
+
+from entrofuse_gateway.annotations import add_annotation, annotations_between, delete_annotation, labels_in_use
+from entrofuse_gateway.history.chart import chart
+from entrofuse_gateway.parts import Core
+from entrofuse_gateway.store import reading
+from entrofuse_gateway.web import metrics
+from entrofuse_gateway.web.overview import overview
+from entrofuse_gateway.web.query import NewAnnotation, check_names, span_of
+from entrofuse_gateway.web.snapshot import Snapshots, on_loop
+from entrofuse_wire.messages import VERSION, encode, moment
+from entrofuse_wire.reports import HealthChange
+
+SPAN = ("start", "end", "last")
+MAX_CHANGES = 200
+
+
+class Api:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._snapshots = Snapshots(core)
+
+    def on_get_health(self, request: Request, response: Response) -> None:
+        snapshot = self._snapshots.latest()
+        checks = {"broker_connected": snapshot.broker_connected, "store_writable": snapshot.store_writable}
+        healthy = all(checks.values())
+        response.status = 200 if healthy else 503
+        _answer(response, status="ok" if healthy else "failing", **checks, problems=snapshot.gateway.problems)
+
+    def on_get_metrics(self, request: Request, response: Response) -> None:
+        response.data, response.content_type = metrics.render(self._core)
+
+    def on_get_overview(self, request: Request, response: Response) -> None:
+        _parameters(request)
+        snapshot = self._snapshots.latest()
+        with self._reading() as database:
+            response.data = encode(overview(database, snapshot, self._core.settings, self._core.clock.now()))
+
+    def on_get_nodes(self, request: Request, response: Response) -> None:
+        given = _parameters(request, optional=("zone", "id"))
+        nodes = self._snapshots.latest().nodes
+        _answer(response, nodes=[n for n in nodes if all(getattr(n, key) == value for key, value in given.items())])
+
+    def on_get_rollouts(self, request: Request, response: Response) -> None:
+        _parameters(request)
+        _answer(response, rollouts=self._snapshots.latest().rollouts)
+
+    def on_get_history(self, request: Request, response: Response) -> None:
+        given = _parameters(request, ("zone", "channel"), SPAN)
+        span, zone = span_of(given, self._core.clock.now(), "1h"), given["zone"]
+        nodes = sum(node.zone == zone for node in self._snapshots.latest().nodes)
+        with self._reading() as database:
+            query = "SELECT count(*) FROM windows WHERE zone=?1 AND slot=(SELECT max(slot) FROM windows WHERE zone=?1)"
+            [(reporting,)] = database.execute(query, (zone,))
+            if not nodes and not reporting:
+                raise falcon.HTTPNotFound(description=f"there is no zone {zone!r}")
+            window = self._core.settings.window.total_seconds()
+            found = chart(database, zone, given["channel"], *span, window, max(nodes, reporting))
+        _answer(response, **msgspec.structs.asdict(found))
+
+    def on_get_changes(self, request: Request, response: Response) -> None:
+        given = _parameters(request, ("node",), SPAN)
+        span = span_of(given, self._core.clock.now(), "400d")
+        with self._reading() as database:
+            rows = database.execute(
+                "SELECT time, zone, node, sensor, channel, state, reason FROM changes "
+                "WHERE node = ? AND time >= ? AND time < ? ORDER BY time DESC, id DESC LIMIT ?",
+                (given["node"], *span, MAX_CHANGES),
+            )
+            _answer(response, changes=[HealthChange(VERSION, moment(time), *rest) for time, *rest in rows])
+
+    def on_get_annotations(self, request: Request, response: Response) -> None:
+        given = _parameters(request, ("zone",), SPAN)
+        span = span_of(given, self._core.clock.now(), "400d")
+        with self._reading() as database:
+            annotations = annotations_between(database, given["zone"], *span)
+            _answer(response, annotations=annotations, labels=labels_in_use(database))
+
+    def on_post_annotations(self, request: Request, response: Response) -> None:
+        # No browser sends this type to another site without first asking it, and we never agree.
+        if (request.content_type or "").partition(";")[0].strip().lower() != falcon.MEDIA_JSON:
+            raise falcon.HTTPUnsupportedMediaType(description="send Content-Type: application/json")
+        new = msgspec.json.decode(request.bounded_stream.read(), type=NewAnnotation)
+        span = span_of({"start": new.start, "end": new.end}, 0, "")
+        added = on_loop(self._core, lambda: add_annotation(self._core.store, new.zone, *span, new.label))
+        response.status = 201
+        _answer(response, **msgspec.structs.asdict(added))
+
+    def on_delete_annotation(self, request: Request, response: Response, number: int) -> None:
+        if not on_loop(self._core, lambda: delete_annotation(self._core.store, number)):
+            raise falcon.HTTPNotFound(description=f"there is no annotation {number}")
+        response.status = 204
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        """What goes wrong in here is the store's fault, not the request's."""
+        try:
+            with reading(self._core.settings.state_dir) as database:
+                yield database
+        except ValueError as error:
+            raise falcon.HTTPServiceUnavailable(description=f"the store cannot be read: {error}") from None
+
+
+def _parameters(request: Request, required: tuple[str, ...] = (), optional: tuple[str, ...] = ()) -> dict[str, Any]:
+    check_names(request.params, required, optional)
+    return dict(request.params)
+
+
+def _answer(response: Response, **fields: object) -> None:
+    response.data = encode({"v": VERSION, **fields})

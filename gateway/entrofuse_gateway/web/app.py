@@ -1,0 +1,51 @@
+"""Which address leads where, and how failures are worded."""
+
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+import falcon
+from falcon import Request, Response
+
+from entrofuse_gateway.parts import Core
+from entrofuse_gateway.web.api import Api
+from entrofuse_gateway.web.guard import Guard
+from entrofuse_wire.messages import encode
+
+STATIC = Path(__file__).with_name("static")
+
+
+class Page:
+    def on_get(self, request: Request, response: Response) -> None:
+        response.content_type = falcon.MEDIA_HTML
+        response.data = (STATIC / "index.html").read_bytes()
+
+    on_head = on_get
+
+
+def make_app(core: Core) -> falcon.App[Request, Response]:
+    app, api = falcon.App(middleware=[Guard(core.settings.http_password)]), Api(core)
+    app.add_route("/", Page())
+    app.add_static_route("/static", STATIC)
+    for name in ("health", "metrics"):
+        app.add_route(f"/{name}", api, suffix=name)
+    for name in ("overview", "nodes", "rollouts", "history", "changes", "annotations"):
+        app.add_route(f"/api/{name}", api, suffix=name)
+    app.add_route(f"/api/annotations/{{number:int(min=0, max={2**53})}}", api, suffix="annotation")
+    app.add_error_handler(ValueError, _bad_request)
+    app.add_error_handler(sqlite3.Error, _store_failed)
+    app.set_error_serializer(_word_error)
+    return app
+
+
+def _bad_request(request: Request, response: Response | None, error: Exception, route: dict[str, Any]) -> None:
+    raise falcon.HTTPBadRequest(description=str(error))
+
+
+def _store_failed(request: Request, response: Response | None, error: Exception, route: dict[str, Any]) -> None:
+    raise falcon.HTTPServiceUnavailable(description=f"the store cannot be written: {error}")
+
+
+def _word_error(request: Request, response: Response, error: falcon.HTTPError) -> None:
+    response.content_type = falcon.MEDIA_JSON
+    response.data = encode({"error": error.description or error.title})

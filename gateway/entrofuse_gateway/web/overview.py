@@ -1,0 +1,107 @@
+"""The whole site in one answer: how the air is, which sensor needs someone, and how the rollout is going."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from entrofuse_gateway.history.buckets import read_report
+from entrofuse_gateway.lineup import MISSED_WINDOWS, grace
+from entrofuse_gateway.settings import GatewaySettings
+from entrofuse_gateway.web.attention import Trouble, troubles
+from entrofuse_gateway.web.catalogue import channel_order
+from entrofuse_gateway.web.snapshot import Snapshot
+from entrofuse_models.aqi import CATEGORIES
+from entrofuse_models.channels import CHANNELS
+from entrofuse_wire.messages import VERSION, Versioned, moment
+from entrofuse_wire.reports import FusedChannel, GatewayReport, RolloutReport, ZoneIndex
+
+TREND_SLOTS = 60
+MAX_TREND_SLOTS = 6000  # over all zones
+
+
+class LastValue(Struct):
+    channel: str
+    time: datetime
+    stale: bool
+    fused: FusedChannel
+
+
+class ZoneOverview(Struct, kw_only=True):
+    name: str
+    nodes: int
+    online: int
+    stale: bool = True
+    first: datetime | None = None
+    time: datetime | None = None
+    label: str | None = None
+    aqi: ZoneIndex | None = None
+    values: list[LastValue] = []
+    trend: list[float | None] = []  # of the first channel, a slot at a time
+
+
+class Overview(Versioned, kw_only=True):
+    now: datetime
+    window: float
+    gateway: GatewayReport
+    broker_connected: bool
+    channels: dict[str, dict[str, Any]]
+    aqi_categories: list[dict[str, Any]]
+    zones: list[ZoneOverview]
+    attention: list[Trouble]
+    rollout: RolloutReport | None
+
+
+def overview(database: sqlite3.Connection, snapshot: Snapshot, settings: GatewaySettings, now: float) -> Overview:
+    window = settings.window.total_seconds()
+    nodes = Counter(node.zone for node in snapshot.nodes)
+    online = Counter(node.zone for node in snapshot.nodes if node.online)
+    names = sorted({*nodes, *settings.zones, *_stored_zones(database)})
+    slots = min(TREND_SLOTS, max(MAX_TREND_SLOTS // max(len(names), 1), 1))
+    zones = []
+    for name in names:
+        zones.append(zone := ZoneOverview(name=name, nodes=nodes[name], online=online[name]))
+        patience = (1 + MISSED_WINDOWS) * window + grace(window) + snapshot.uplinks.get(name, 0)
+        _fill_in(zone, database, slots, (now - patience, now + patience))
+    return Overview(
+        VERSION,
+        now=moment(now),
+        window=window,
+        gateway=snapshot.gateway,
+        broker_connected=snapshot.broker_connected,
+        channels={name: {"title": channel.title, "unit": channel.unit} for name, channel in CHANNELS.items()},
+        aqi_categories=[category._asdict() for category in CATEGORIES[settings.aqi]],
+        zones=zones,
+        attention=troubles(database, snapshot),
+        rollout=next(iter(snapshot.rollouts), None),
+    )
+
+
+def _stored_zones(database: sqlite3.Connection) -> Iterator[str]:
+    """A step of the index for each zone, where DISTINCT might read every row."""
+    zone = ""
+    while zone := database.execute("SELECT min(zone) FROM fused WHERE zone > ?", (zone,)).fetchone()[0]:
+        yield zone
+
+
+def _fill_in(zone: ZoneOverview, database: sqlite3.Connection, slots: int, fresh: tuple[float, float]) -> None:
+    """A sensor that sleeps is missing from most slots, so each channel has its own last value."""
+    rows = database.execute("SELECT report FROM fused WHERE zone = ? ORDER BY slot DESC LIMIT ?", (zone.name, slots))
+    recent = [read_report(report) for (report,) in rows.fetchall()]
+    if not recent:
+        return
+    newest = recent[0]
+    [(first,)] = database.execute("SELECT min(slot) FROM fused WHERE zone = ?", (zone.name,))
+    zone.first, zone.time, zone.label, zone.aqi = moment(first), newest.time, newest.label, newest.aqi
+    last = {channel: report for report in reversed(recent) for channel in report.channels}
+    for channel in sorted(last, key=channel_order):
+        time = last[channel].time
+        stale = not fresh[0] <= time.timestamp() <= fresh[1]
+        zone.values.append(LastValue(channel, time, stale, last[channel].channels[channel]))
+    zone.stale = all(value.stale for value in zone.values)
+    lead = zone.values[0].channel
+    by_age = {round((newest.time - r.time).total_seconds() / newest.seconds): r.channels.get(lead) for r in recent}
+    zone.trend = [fused.value if (fused := by_age.get(age)) else None for age in reversed(range(slots))]

@@ -1,0 +1,46 @@
+// Fetches what a chart shows, no more often than it can change, and puts its times into seconds.
+
+import { get } from "../api.js";
+import { iso, seconds } from "../format.js";
+import { ui } from "../ui.js";
+import { rangeOf } from "./range.js";
+
+const COLOURS = 10;
+let kept = null;
+
+export function forgetHistory() {
+  kept = null;
+}
+
+export async function loadHistory(site, zone, query) {
+  const channel = query.channel ?? zone.values[0].channel;
+  const asked = JSON.stringify([zone.name, channel, query.span, query.end]);
+  const now = seconds(site.now);
+  if (kept?.asked === asked) {
+    const { step } = kept.history;
+    const recent = Math.abs(now - kept.at) < Math.min(step / 4, 30) && (step > 10 * site.window || kept.newest === zone.time);
+    if (recent || ui.selection) return kept.history; // the chart holds still under a selection
+  }
+  const range = rangeOf(site, zone, query);
+  const span = { zone: zone.name, start: iso(range.start), end: iso(range.end) };
+  const [chart, labelled] = await Promise.all([get("history", { ...span, channel }), get("annotations", span)]);
+  kept = { asked, at: now, newest: zone.time, history: prepared(chart, labelled, range, now) };
+  return kept.history;
+}
+
+function prepared(chart, { annotations, labels }, range, now) {
+  const sources = chart.sources.map((source, place) => {
+    const alone = chart.sources.every((other) => other === source || other.node !== source.node);
+    const name = alone ? source.node : `${source.node} / ${source.sensor}`;
+    return { ...source, name, colour: `var(--series-${place % COLOURS})` };
+  });
+  const flags = chart.flags.map((flag) => ({
+    ...flag,
+    source: sources.find(({ node, sensor }) => node === flag.node && sensor === flag.sensor),
+    start: seconds(flag.start),
+    end: flag.end ? seconds(flag.end) : Math.min(range.end, now),
+    open: !flag.end,
+  }));
+  const timed = annotations.map((each) => ({ ...each, start: seconds(each.start), end: seconds(each.end) }));
+  return { ...chart, ...range, first: seconds(chart.start), sources, flags, annotations: timed, labels };
+}

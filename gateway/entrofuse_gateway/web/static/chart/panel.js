@@ -1,0 +1,99 @@
+// The chart with its controls and legend.
+
+import { h } from "../dom.js";
+import { channelOf, duration, seconds, when } from "../format.js";
+import { linkHere } from "../route.js";
+import { setUi, ui } from "../ui.js";
+import { gestures, KEYS } from "./gestures.js";
+import { layOut, plot } from "./plot.js";
+import { pan, presets, zoom } from "./range.js";
+import { readout } from "./readout.js";
+
+let width = 800;
+
+// The chart is drawn in pixels, so that its text keeps its size. It is measured once it is on the page.
+function measure() {
+  const measured = document.querySelector(".plot")?.clientWidth;
+  if (measured && measured !== width) {
+    width = measured;
+    setUi({});
+  }
+}
+addEventListener("resize", measure);
+
+export function chartPanel(site, zone, history, query) {
+  queueMicrotask(measure);
+  const entropy = query.view === "entropy";
+  const layout = layOut(history, entropy, width);
+  const { title, unit } = channelOf(site, history.channel);
+  const name = entropy ? `${title} entropy` : title;
+  const blank = layout.main.every((value) => value == null) && !layout.sources.length;
+  const reading = ui.cursor != null && ui.cursor < layout.main.length && !ui.dragging && !blank;
+  const notes = [
+    entropy ? "nats" : unit,
+    history.step > site.window ? `means of ${duration(history.step)}` : `windows of ${duration(history.step)}`,
+    !history.live && `${when(site, history.start)} to ${when(site, history.end)}`,
+    history.catching_up && "still summing up late data",
+  ];
+  const role = { tabindex: 0, role: "application", "aria-label": `Chart of ${name}. ${KEYS}` };
+  return h(
+    "div.chart",
+    h("div.toolbar", h("div", h("h2", name), h("small", notes.filter(Boolean).join(" · "))), controls(site, history, entropy)),
+    h(
+      "div.frame",
+      h("div.plot", { ...role, ...gestures(site, history, layout) },
+        plot(history, blank ? { ...layout, ticks: [] } : layout),
+        h("div", { "aria-live": "polite" }, reading && readout(site, history, layout, ui.cursor)),
+      ),
+      blank && nothing(site, zone, history),
+    ),
+    h("small.keys", KEYS),
+    legend(history, layout),
+    entropy && h("small", "Entropy is how widely a window's samples spread. A stuck sensor sinks; a noisy one rises."),
+  );
+}
+
+function nothing(site, zone, { start, end, span }) {
+  const last = seconds(zone.time);
+  const elsewhere = last < start || last > end;
+  const back = h("a.button", { href: linkHere({ end: Math.round(last + span / 10) }) }, "Go to the latest data");
+  return h("div.empty", h("strong", "No data in this time"), elsewhere && [h("p", `The latest is from ${when(site, last)}.`), back]);
+}
+
+function controls(site, history, entropy) {
+  const choice = (words, changes, current) => h("a", { href: linkHere(changes), "aria-current": current }, words);
+  const button = (sign, words, onclick, disabled) => h("button", { onclick, disabled, title: words, "aria-label": words }, sign);
+  const preset = ([span, words]) => choice(words, { span, end: null }, history.live && span === history.span);
+  return h(
+    "div.controls",
+    h("nav.segments", { "aria-label": "View" },
+      choice("Value", { view: null }, !entropy),
+      choice("Entropy", { view: "entropy" }, entropy),
+    ),
+    h("div.segments",
+      button("‹", "Earlier", () => pan(site, history, -0.5)),
+      button("−", "Zoom out", () => zoom(site, history, 2)),
+      button("+", "Zoom in", () => zoom(site, history, 0.5)),
+      button("›", "Later", () => pan(site, history, 0.5), history.live),
+    ),
+    h("nav.segments.spans", { "aria-label": "Time span" }, presets(site).map(preset)),
+  );
+}
+
+function legend(history, { entropy, sources, singled }) {
+  const entry = (kind, words) => h("span", h(`i.key.${kind}`), words);
+  const source = ({ name, colour }) => {
+    const pressed = name === singled?.name;
+    const onclick = () => setUi({ singled: pressed ? null : name });
+    return h("button", { onclick, "aria-pressed": pressed }, h("i.key", { style: { background: colour } }), name);
+  };
+  return h(
+    "div.legend",
+    entry("fused", "Fused"),
+    !entropy && entry("interval", "95 % interval"),
+    history.fused.distrusted.some((share) => share >= 0.5) && entry("distrusted", "Not trusted"),
+    history.flags.length > 0 && entry("flagged", "Flagged"),
+    sources.map(source),
+    history.sources_left_out > 0 && h("span", `and ${history.sources_left_out} more, not drawn`),
+  );
+}

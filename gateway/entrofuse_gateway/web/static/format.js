@@ -1,0 +1,64 @@
+// Numbers, times and states in words. Times are Unix seconds here, and are shown in the browser's time zone.
+
+export const seconds = (iso) => Date.parse(iso) / 1000;
+export const iso = (time) => new Date(time * 1000).toISOString();
+
+const digits = [0, 1, 2].map((n) => new Intl.NumberFormat([], { minimumFractionDigits: n, maximumFractionDigits: n }));
+const small = new Intl.NumberFormat([], { maximumSignificantDigits: 2 });
+
+export function number(value) {
+  if (value == null) return "–";
+  const size = Math.abs(value);
+  if (size >= 1e9 || (size && size < 1e-4)) return value.toExponential(1);
+  return size < 0.1 ? small.format(value) : digits[size >= 100 ? 0 : size >= 1 ? 1 : 2].format(value);
+}
+
+export const whole = (value) => digits[0].format(value);
+export const count = (amount, noun) => `${whole(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+
+export function duration(length) {
+  if (length < 1) return `${Math.round(length * 1000)} ms`;
+  if (length < 59.5) return `${Math.round(length)} s`;
+  if (length < 3570) return `${Math.round(length / 60)} min`;
+  if (length < 10 * 3600) return `${(Math.round(length / 360) / 10).toLocaleString()} h`;
+  if (length < 47.5 * 3600) return `${Math.round(length / 3600)} h`;
+  return count(Math.round(length / 86400), "day");
+}
+
+export function ago(site, when) {
+  const age = seconds(site.now) - seconds(when);
+  return age < -60 ? `${duration(-age)} from now` : age < 3 ? "just now" : `${duration(age)} ago`;
+}
+
+export function timeFormat(options) {
+  const format = new Intl.DateTimeFormat([], options);
+  return (time) => format.format(time * 1000);
+}
+
+const DAY_AND_TIME = { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+const toMinute = timeFormat(DAY_AND_TIME);
+const toSecond = timeFormat({ ...DAY_AND_TIME, second: "2-digit" });
+const withYear = timeFormat({ ...DAY_AND_TIME, year: "numeric" });
+
+export function when(site, time) {
+  if (Math.abs(seconds(site.now) - time) > 300 * 86400) return withYear(time);
+  return (site.window < 60 ? toSecond : toMinute)(time);
+}
+
+export function channelOf(site, name) {
+  const base = name.replace(/_raw$/, "");
+  if (!Object.hasOwn(site.channels, base)) return { title: name, unit: "" };
+  const { title, unit } = site.channels[base];
+  return { title: base === name ? title : `${title} uncorrected`, unit };
+}
+
+const STATE_WORDS = new Map([
+  ["ok", "OK"],
+  ["gain", "Wrong gain"],
+  ["missing", "Unplugged"],
+  ["duplicate", "Duplicate id"],
+  ["losing", "Losing data"],
+]);
+
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const stateWords = (state) => STATE_WORDS.get(state) ?? sentence(state.replaceAll("_", " "));

@@ -1,0 +1,63 @@
+// Asks the gateway again and again, and draws the page that the address names.
+
+import { get } from "./api.js";
+import { patch } from "./dom.js";
+import { currentRoute } from "./route.js";
+import { requests, resetUi } from "./ui.js";
+import * as node from "./views/node.js";
+import * as nodes from "./views/nodes.js";
+import * as overview from "./views/overview.js";
+import * as rollouts from "./views/rollouts.js";
+import { shell } from "./views/shell.js";
+import * as zone from "./views/zone.js";
+
+const VIEWS = new Map(Object.entries({ overview, zone, nodes, node, rollouts }));
+const root = document.getElementById("app");
+
+let shown = {};
+let failure = null;
+let latestLoad = 0;
+let timer;
+
+async function load() {
+  clearTimeout(timer);
+  const thisLoad = ++latestLoad;
+  const { page, query } = currentRoute();
+  const view = VIEWS.get(page) ?? overview;
+  try {
+    const site = await get("overview");
+    const data = await view.load?.(site, query);
+    if (thisLoad !== latestLoad) return;
+    const place = `${page}/${query.name ?? ""}`;
+    const moved = shown.place && shown.place !== place;
+    if (moved) resetUi();
+    shown = { place, view, site, data, query };
+    failure = null;
+    draw();
+    if (moved) arrive();
+  } catch (error) {
+    if (thisLoad !== latestLoad) return;
+    failure = error.message;
+    draw();
+  }
+  const seconds = Math.min(Math.max(shown.site?.window ?? 2, 1), 5);
+  if (!document.hidden) timer = setTimeout(load, seconds * 1000);
+}
+
+function draw() {
+  const { place, view, site, data, query } = shown;
+  const content = view?.render(site, data, query);
+  document.title = content ? `${content.title} · Entrofuse` : "Entrofuse";
+  patch(root, shell({ site, place, content, failure }));
+}
+
+function arrive() {
+  scrollTo(0, 0);
+  root.querySelector("main").focus({ preventScroll: true });
+}
+
+requests.addEventListener("draw", draw);
+requests.addEventListener("load", load);
+addEventListener("hashchange", load);
+document.addEventListener("visibilitychange", () => document.hidden || load());
+load();

@@ -1,0 +1,69 @@
+// One node: its counters, its sensors, and what has happened to it.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { ago, channelOf, seconds, sentence, when, whole } from "../format.js";
+import { healthOf } from "./nodes.js";
+import { card, empty, heading, pill, some, table, zoneLink } from "./parts.js";
+import { troubleList } from "./troubles.js";
+
+export async function load(site, { name = "" }) {
+  const [{ nodes }, { changes }] = await Promise.all([get("nodes", { id: name }), get("changes", { node: name })]);
+  return { node: nodes[0], changes };
+}
+
+export function render(site, { node, changes }, { name = "" }) {
+  const page = (...body) => ({ title: name, tab: "nodes", body });
+  if (!node) return page(heading(name, "Nodes"), h("div.card", empty("This gateway knows no such node")));
+  const troubles = site.attention.filter((trouble) => trouble.node === name);
+  return page(
+    heading(name, "Nodes", pill(healthOf(site)(node))),
+    facts(site, node),
+    troubles.length > 0 && card("Needs attention", "", troubleList(site, troubles, 6)),
+    card("Sensors", node.online ? "Since the node started" : "As last reported", sensors(site, node)),
+    card("History", "", history(site, changes)),
+  );
+}
+
+function facts(site, node) {
+  const fact = (title, value) => h("div", h("dt", title), h("dd", value));
+  const calibrations = Object.entries(node.slots).filter(([slot, { model }]) => slot !== "classifier" && model);
+  return h(
+    "dl.card.facts",
+    fact("Zone", zoneLink(node.zone)),
+    fact("Last seen", ago(site, node.last_seen)),
+    fact("Backlog", whole(node.backlog)),
+    fact("Windows lost", whole(Object.values(node.lost).reduce((sum, lost) => sum + lost, 0))),
+    fact("Clock set by", node.clock === "ntp" ? "NTP" : sentence(node.clock ?? "unknown")),
+    fact("Model", node.model ? h("code", node.model) : "None"),
+    calibrations.map(([, { model }]) => fact("Calibration", h("code", model))),
+  );
+}
+
+function sensors(site, node) {
+  const rows = Object.entries(node.sensors).map(([name, sensor]) => ({ name, ...sensor }));
+  if (!rows.length) return empty("The node has sent no status yet");
+  const trouble = (row) => site.attention.find(({ node: id, sensor }) => id === node.id && sensor === row.name);
+  return table(
+    [
+      ["Sensor", (row) => row.name, "name"],
+      ["Health", (row) => pill(node.online ? (trouble(row)?.state ?? row.state) : "stale"), "state"],
+      ["Samples", (row) => whole(row.samples), "amount"],
+      ["Frame errors", (row) => whole(row.rejected), "amount"],
+      ["Reconnections", (row) => whole(row.reopened), "amount"],
+    ],
+    rows,
+  );
+}
+
+function history(site, changes) {
+  if (!changes.length) return empty("Nothing has happened yet");
+  const source = ({ sensor, channel }) => (channel ? `${sensor} · ${channelOf(site, channel).title}` : "Node");
+  const columns = [
+    ["Source", source, "name"],
+    ["Became", (change) => pill(change.state), "state"],
+    ["Time", (change) => when(site, seconds(change.time)), "wide"],
+    ["Reason", (change) => sentence(change.reason), "wide"],
+  ];
+  return some("changes", changes, 12, (shown) => table(columns, shown));
+}

@@ -1,0 +1,58 @@
+// Every node in one table.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { ago, whole } from "../format.js";
+import { linkHere } from "../route.js";
+import { setUi, ui } from "../ui.js";
+import { empty, heading, nodeLink, pill, some, table, zoneLink } from "./parts.js";
+
+export const load = () => get("nodes");
+
+export function render(site, { nodes }, query) {
+  const troubled = new Set(site.attention.map((trouble) => trouble.node));
+  const wanted = (ui.search ?? "").trim().toLowerCase();
+  const filters = [
+    [undefined, "All", nodes],
+    ["attention", "Need attention", nodes.filter((node) => troubled.has(node.id))],
+    ["offline", "Offline", nodes.filter((node) => !node.online)],
+  ];
+  const chosen = filters.find(([show]) => show === query.show) ?? filters[0];
+  const found = chosen[2].filter((node) => `${node.id} ${node.zone} ${node.model ?? ""}`.toLowerCase().includes(wanted));
+  const filter = ([show, words, matching]) =>
+    h("a", { href: linkHere({ show }), "aria-current": show === chosen[0] }, words, h("span.muted", whole(matching.length)));
+  const oninput = (event) => setUi({ search: event.target.value });
+  const toolbar = h(
+    "div.toolbar",
+    h("nav.segments", { "aria-label": "Filter" }, filters.map(filter)),
+    h("input", { type: "search", placeholder: "Find a node, zone or model", "aria-label": "Find a node", oninput }),
+  );
+  const nothing = nodes.length
+    ? empty("No node matches")
+    : empty("No nodes yet", "A node is listed from its first message; there is nothing to register here.");
+  const list = h("section.card", found.length ? nodeTable(site, found, true) : nothing);
+  return { title: "Nodes", tab: "nodes", body: [heading("Nodes"), toolbar, list] };
+}
+
+export function healthOf(site) {
+  const worst = new Map(site.attention.toReversed().map((trouble) => [trouble.node, trouble.state]));
+  return (node) => worst.get(node.id) ?? (node.online ? "ok" : "waiting");
+}
+
+/** Those in trouble come first. */
+export function nodeTable(site, nodes, withZone) {
+  const health = healthOf(site);
+  const frameErrors = (node) => Object.values(node.sensors).reduce((sum, sensor) => sum + sensor.rejected, 0);
+  const amount = (value) => h("span", { class: !value && "muted" }, whole(value));
+  const columns = [
+    ["Node", (node) => nodeLink(node.id), "name"],
+    ["Health", (node) => pill(health(node)), "state"],
+    withZone && ["Zone", (node) => zoneLink(node.zone)],
+    ["Last seen", (node) => ago(site, node.last_seen)],
+    ["Backlog", (node) => amount(node.backlog), "amount"],
+    ["Frame errors", (node) => amount(frameErrors(node)), "amount"],
+    ["Model", (node) => (node.model ? h("code", node.model) : h("span.muted", "None"))],
+  ].filter(Boolean);
+  const sorted = nodes.toSorted((a, b) => (health(a) === "ok") - (health(b) === "ok"));
+  return some("nodes", sorted, 50, (shown) => table(columns, shown));
+}

@@ -1,0 +1,132 @@
+// The first page: three answers, then every zone, and what needs a person.
+
+import { sparkline } from "../chart/sparkline.js";
+import { h } from "../dom.js";
+import { channelOf, count, number, stateWords, whole } from "../format.js";
+import { link } from "../route.js";
+import { setUi, ui } from "../ui.js";
+import { aqiBadge, aqiLine, classTag, confidence, reading, staleTag } from "./air.js";
+import { card, command, empty, some } from "./parts.js";
+import { progressBar, progressWords, rolloutTitle } from "./rollouts.js";
+import { troubleList, troubleName } from "./troubles.js";
+
+const ZONES_SHOWN = 12;
+
+export function render(site) {
+  const body = site.zones.length ? [answers(site), columns(site)] : welcome();
+  return { title: "Overview", tab: "overview", body: [h("h1.unseen", "Overview"), body] };
+}
+
+function welcome() {
+  const step = (title, words, text) => h("li", h("strong", title), h("p.muted", words), command(text));
+  return h(
+    "section.card.welcome",
+    h("h2", "Waiting for the first node"),
+    h("p.muted", "The gateway is running. A zone appears here by itself as soon as one of its nodes reports."),
+    h(
+      "ol",
+      step("Check the sensor", "On the node, see that readings come in.", "entrofuse read --port PORT --sensor TYPE"),
+      step("Start the node", "Give it this gateway's broker and window.", "entrofuse node --config node.toml"),
+      step("No hardware yet?", "Run a whole site with simulated sensors.", "entrofuse demo"),
+    ),
+  );
+}
+
+function answers(site) {
+  return h("div.answers", airAnswer(site), sensorAnswer(site), rolloutAnswer(site.rollout));
+}
+
+function answer(question, href, mark, headline, ...detail) {
+  const words = h("div.words", h("strong", headline), detail);
+  return h("a.card.answer", { href }, h("h2", question), h("div.verdict", mark, words));
+}
+
+const mark = (tone, sign) => h(`span.mark.${tone}`, { "aria-hidden": true }, sign);
+const severity = (zone) => (zone.stale ? -2 : (zone.aqi?.index ?? -1));
+
+function airAnswer(site) {
+  const worst = site.zones.reduce((a, b) => (severity(b) > severity(a) ? b : a));
+  const href = link("zone", { name: worst.name });
+  if (worst.stale) return answer("Air", href, mark("quiet", "?"), "Not known", h("small", "No zone has current data"));
+  const stale = site.zones.filter((zone) => zone.stale).length;
+  const several = worst.aqi && site.zones.length > 1;
+  const where = h("small", several ? "Worst in " : "In ", worst.name, stale > 0 && ` · ${count(stale, "zone")} stale`);
+  if (worst.aqi) return answer("Air", href, aqiBadge(site, worst), worst.aqi.category, where);
+  const { channel, fused } = worst.values.find((value) => !value.stale);
+  const { title, unit } = channelOf(site, channel);
+  const trusted = fused.state === "ok";
+  const headline = `${title} ${trusted ? `${number(fused.value)} ${unit}` : `is ${fused.state}`}`;
+  return answer("Air", href, trusted ? mark("quiet", "≈") : mark("warn", "!"), headline, where);
+}
+
+function sensorAnswer({ zones, attention, broker_connected }) {
+  const total = (name) => zones.reduce((sum, zone) => sum + zone[name], 0);
+  const online = `${whole(total("online"))} of ${count(total("nodes"), "node")} online`;
+  const say = (...parts) => answer("Sensors", link("nodes", { show: attention.length ? "attention" : null }), ...parts);
+  if (!broker_connected) return say(mark("quiet", "?"), "Not known", h("small", "No node can be heard"));
+  if (!attention.length && !total("online")) return say(mark("quiet", "?"), "Waiting for nodes", h("small", online));
+  if (!attention.length) return say(mark("good", "✓"), "All healthy", h("small", online));
+  const [first] = attention;
+  const one = `${troubleName(first)}: ${stateWords(first.state).toLowerCase()}`;
+  return say(mark("warn", "!"), attention.length > 1 ? `${whole(attention.length)} need attention` : one, h("small", online));
+}
+
+function rolloutAnswer(rollout) {
+  const say = (...parts) => answer("Rollout", link("rollouts"), ...parts);
+  if (!rollout) return say(mark("quiet", "–"), "None yet", h("small", "Nodes run the models they started with"));
+  const sign = { done: mark("good", "✓"), halted: mark("bad", "✕") }[rollout.state] ?? mark("busy", "↑");
+  const words = h("small", `${progressWords(rollout)} · ${rollout.model}`);
+  return say(sign, rolloutTitle(rollout), words, rollout.state !== "done" && progressBar(rollout));
+}
+
+function columns(site) {
+  const troubles = site.attention.length
+    ? troubleList(site, site.attention, 6)
+    : empty("Nothing needs you", "A sensor that sticks, drifts or falls silent appears here, with the reason.");
+  return h("div.columns", zoneGrid(site), card("Needs attention", site.attention.length || "", troubles));
+}
+
+function zoneGrid(site) {
+  const many = site.zones.length > ZONES_SHOWN;
+  const wanted = (ui.search ?? "").trim().toLowerCase();
+  const zones = site.zones.filter((zone) => zone.name.toLowerCase().includes(wanted));
+  // A few zones keep their places; of many, the worst must not be out of sight.
+  if (many) zones.sort((a, b) => severity(b) - severity(a));
+  const oninput = (event) => setUi({ search: event.target.value });
+  const search = h("input", { type: "search", placeholder: "Find a zone", "aria-label": "Find a zone", oninput });
+  return h(
+    "section.zones",
+    { "aria-label": "Zones" },
+    many && h("div.toolbar", h("h2", `${count(site.zones.length, "zone")}, worst air first`), search),
+    some("zones", zones, ZONES_SHOWN, (shown) => h("div.zone-grid", shown.map((zone) => zoneCard(site, zone)))),
+    !zones.length && empty("No zone has that in its name"),
+  );
+}
+
+function zoneCard(site, zone) {
+  const [lead, ...others] = zone.values;
+  const title = (value) => channelOf(site, value.channel).title;
+  const other = (value) =>
+    h("div", { class: value.stale ? "old" : value.fused.state !== "ok" && "doubt" },
+      h("dt", title(value), !value.stale && value.fused.state !== "ok" && ` (${value.fused.state})`),
+      h("dd", reading(site, value)),
+    );
+  const troubles = site.attention.filter((trouble) => trouble.zone === zone.name).length;
+  return h(
+    "a.card.zone",
+    { href: link("zone", { name: zone.name }), key: zone.name, class: zone.stale && "stale" },
+    h("div.line", h("h3", zone.name), staleTag(site, zone) || classTag(zone)),
+    aqiLine(site, zone),
+    lead
+      ? h("div.lead", { class: lead.stale && "old" },
+          h("div", h("small", title(lead)), reading(site, lead), confidence(site, lead)),
+          sparkline(zone.trend),
+        )
+      : h("p.muted", "Values appear when the first window has closed."),
+    h("dl.others", others.slice(0, 4).map(other)),
+    h("footer.line",
+      h("small", `${whole(zone.online)} of ${count(zone.nodes, "node")} online`),
+      troubles > 0 && h("small.doubt", `${whole(troubles)} to check`),
+    ),
+  );
+}

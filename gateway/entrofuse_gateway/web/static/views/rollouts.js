@@ -1,0 +1,63 @@
+// Each rollout, newest first, with where every node stands.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { ago, count, sentence, stateWords, whole } from "../format.js";
+import { command, empty, heading, nodeLink, pill, some, table, toneOf } from "./parts.js";
+
+const TITLES = { canary: "Trying a canary", rolling: "Rolling out", done: "Done", halted: "Halted" };
+const URGENCY = ["bad", "warn", "busy", "quiet", "good"];
+
+export const load = () => get("rollouts");
+export const rolloutTitle = (rollout) => TITLES[rollout.state];
+
+// An offline node takes the update when it returns, so it is no failure.
+const tone = (state) => (state === "offline" ? "quiet" : toneOf(state));
+const urgency = (state) => URGENCY.indexOf(tone(state));
+const tally = (rollout) => Object.entries(rollout.counts).sort(([a], [b]) => urgency(b) - urgency(a));
+
+export function progressWords({ counts }) {
+  const total = Object.values(counts).reduce((sum, nodes) => sum + nodes, 0);
+  return `${whole(counts.done ?? 0)} of ${count(total, "node")}`;
+}
+
+export function progressBar(rollout) {
+  const share = ([state, nodes]) => h(`span.${tone(state)}`, { style: { "flex-grow": nodes } });
+  return h("div.progress", { role: "img", "aria-label": `${progressWords(rollout)} done` }, tally(rollout).map(share));
+}
+
+export function render(site, { rollouts }) {
+  const none = empty(
+    "No model has been rolled out yet",
+    "A signed model goes to a canary first and then to the rest, and halts if it fails. You can follow it here.",
+    command("entrofuse deploy MODEL.efm --key signing.key --config gateway.toml"),
+  );
+  const cards = rollouts.map((rollout, place) => rolloutCard(site, rollout, place === 0));
+  return { title: "Rollouts", tab: "rollouts", body: [heading("Rollouts"), cards.length ? cards : h("div.card", none)] };
+}
+
+function rolloutCard(site, rollout, newest) {
+  const nodes = Object.entries(rollout.nodes).map(([id, progress]) => ({ id, ...progress }));
+  nodes.sort((a, b) => urgency(a.state) - urgency(b.state));
+  const columns = [
+    ["Node", (node) => nodeLink(node.id), "name"],
+    ["State", ({ state }) => pill(state, stateWords(state), tone(state)), "state"],
+    ["Reason", (node) => sentence(node.reason), "wide"],
+  ];
+  const legend = ([state, amount]) => pill(state, `${whole(amount)} ${state}`, tone(state));
+  const { gateway } = rollout;
+  return h(
+    "section.card.rollout",
+    { key: rollout.id },
+    h("header", h("h2", rollout.model), pill(rollout.state, rolloutTitle(rollout))),
+    h(
+      "div.summary",
+      h("p.muted", `${progressWords(rollout)} · started ${ago(site, rollout.started)}`),
+      rollout.reason && h("p", sentence(rollout.reason)),
+      progressBar(rollout),
+      h("div.pills", tally(rollout).map(legend), gateway && pill(gateway.state, `Gateway: ${gateway.state}`)),
+    ),
+    nodes.length > 0 &&
+      h("details", { open: newest }, h("summary", "Nodes"), some(rollout.id, nodes, 10, (rows) => table(columns, rows))),
+  );
+}

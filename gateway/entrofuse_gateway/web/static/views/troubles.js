@@ -1,0 +1,31 @@
+// The list of what needs a person.
+
+import { h } from "../dom.js";
+import { ago, channelOf, seconds, sentence } from "../format.js";
+import { link } from "../route.js";
+import { pill, some } from "./parts.js";
+
+export function troubleList(site, troubles, step) {
+  return some("troubles", troubles, step, (shown) => h("ul.rows", shown.map((trouble) => entry(site, trouble))));
+}
+
+export const troubleName = ({ node, sensor }) => (sensor == null ? node : `${node} / ${sensor}`);
+
+function entry(site, trouble) {
+  const { zone, node, channels, state, reason, since } = trouble;
+  const age = since && seconds(site.now) - seconds(since);
+  const span = age > 1000 * site.window ? Math.round(age * 1.5) : null;
+  const href = channels.length ? link("zone", { name: zone, channel: channels[0], span }) : link("node", { name: node });
+  const titles = channels.map((channel) => channelOf(site, channel).title);
+  const time = since && `${state === "offline" ? "last seen" : "began"} ${ago(site, since)}`;
+  return h(
+    "li",
+    h(
+      "a.row",
+      { href },
+      h("div.line", h("strong", troubleName(trouble)), pill(state)),
+      h("p", sentence(reason)),
+      h("small", [zone, titles.join(", "), time].filter(Boolean).join(" · ")),
+    ),
+  );
+}

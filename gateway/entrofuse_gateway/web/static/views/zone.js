@@ -1,0 +1,75 @@
+// One zone: its values, the chart of one of them, and what was flagged and labelled in that time.
+
+import { get } from "../api.js";
+import { loadHistory } from "../chart/history.js";
+import { chartPanel } from "../chart/panel.js";
+import { linkToSpan } from "../chart/range.js";
+import { h } from "../dom.js";
+import { channelOf, duration, seconds, sentence, when } from "../format.js";
+import { linkHere } from "../route.js";
+import { aqiLine, classTag, confidence, reading, staleTag } from "./air.js";
+import { labelForm, labelList } from "./labels.js";
+import { nodeTable } from "./nodes.js";
+import { card, empty, heading, pill, some } from "./parts.js";
+
+export async function load(site, query) {
+  const zone = site.zones.find(({ name }) => name === query.name);
+  if (!zone) return {};
+  const loading = [get("nodes", { zone: zone.name }), zone.time && loadHistory(site, zone, query)];
+  const [{ nodes }, history] = await Promise.all(loading);
+  return { zone, nodes, history };
+}
+
+export function render(site, { zone, nodes, history }, query) {
+  const name = query.name ?? "";
+  const page = (...body) => ({ title: name, tab: "overview", body });
+  if (!zone) return page(heading(name, "Overview"), h("div.card", empty("This gateway knows no such zone")));
+  const waiting = empty("No values yet", "The chart begins when a node of this zone has sent its first window.");
+  return page(
+    heading(name, "Overview", staleTag(site, zone) || classTag(zone), aqiLine(site, zone)),
+    history
+      ? [
+          channelTabs(site, zone, history),
+          h("section.card", { "aria-label": "Chart" }, chartPanel(site, zone, history, query), labelForm(site, history)),
+          h("div.halves", flagList(site, history), labelList(site, history)),
+        ]
+      : h("div.card", waiting),
+    nodes.length > 0 && card("Nodes", `${zone.online} of ${zone.nodes} online`, nodeTable(site, nodes, false)),
+  );
+}
+
+function channelTabs(site, zone, history) {
+  const values = new Map(zone.values.map((value) => [value.channel, value]));
+  const tab = (channel) => {
+    const value = values.get(channel);
+    return h(
+      "a.card",
+      { href: linkHere({ channel }), "aria-current": channel === history.channel, class: value?.stale && "old" },
+      h("small", channelOf(site, channel).title),
+      value ? [reading(site, value), confidence(site, value)] : h("small", "No current value"),
+    );
+  };
+  const channels = new Set([...values.keys(), ...history.channels, history.channel]);
+  return h("nav.channels", { "aria-label": "Channels" }, [...channels].map(tab));
+}
+
+function flagList(site, history) {
+  const entry = (flag) => {
+    const length = flag.open ? `${duration(flag.end - flag.start)} so far` : duration(flag.end - flag.start);
+    return h(
+      "li",
+      h(
+        "a.row",
+        { href: linkToSpan(site, flag.start, flag.end) },
+        h("div.line", h("strong", flag.source.name), pill(flag.state)),
+        h("p", sentence(flag.reason)),
+        h("small", `${when(site, flag.start)} · ${length}`),
+      ),
+    );
+  };
+  const list = history.flags.length
+    ? some("flags", history.flags.toReversed(), 4, (flags) => h("ul.rows", flags.map(entry)))
+    : empty("No source was flagged in this time");
+  const from = seconds(history.flags_from);
+  return card("Flagged", from > history.first ? `Only since ${when(site, from)}` : history.flags.length || "", list);
+}
