@@ -10,13 +10,16 @@ from functools import partial
 
 from entrofuse_bridge.port import SensorPort
 from entrofuse_bridge.samples import Samples
-from entrofuse_edge.node_models import NodeModels
+from entrofuse_edge.node_models import NodeModels, slot_of
 from entrofuse_edge.outbox import Outbox
 from entrofuse_edge.outbox_file import BOOT_LENGTH
 from entrofuse_edge.pacer import RESTING_STATES, Pacer
 from entrofuse_edge.sender import Sender
 from entrofuse_edge.settings import NodeConfig
 from entrofuse_edge.summariser import Summariser
+from entrofuse_edge.updates.senses import Senses
+from entrofuse_edge.updates.updater import Standing
+from entrofuse_edge.updates.worker import UPDATE_KINDS, UpdateWorker
 from entrofuse_edge.windower import TICK, Windower
 from entrofuse_models.inference import load_model
 from entrofuse_wire.clock import Clock, machine_boot, monotonic
@@ -37,10 +40,10 @@ class Node:
         self._boot = os.urandom(BOOT_LENGTH // 2).hex()
         self._seconds = settings.window.total_seconds()
         self._uplink = settings.uplink_interval.total_seconds()
-        self._models = NodeModels()
-        for path in filter(None, [settings.model, *settings.calibrations]):
-            self._models.install(load_model(path, self._seconds))
+        first = [load_model(path, self._seconds) for path in filter(None, [settings.model, *settings.calibrations])]
+        self._models = NodeModels({slot_of(m.manifest): m for m in first}, lambda *news: self._updates.failed(*news))
         self._summariser = Summariser(self._seconds, [sensor.name for sensor in config.sensors], self._models)
+        self._senses = Senses(config.sensors, self._summariser.channels)
         self._ports = {sensor.name: SensorPort(sensor, partial(self._add, sensor.name)) for sensor in config.sensors}
         self._clock = Clock()
         self._clock.look_at_system()
@@ -56,7 +59,7 @@ class Node:
             settings,
             f"entrofuse-node-{self._boot}",
             [settings.topics.to_node(settings.zone, settings.id, "+")],
-            on_message=lambda topic, payload: self._post(partial(self._received, topic, payload, monotonic())),
+            on_message=self._arrived,
             on_connect=lambda: self._post(self._connected),
             will=(self._topic("status"), self._farewell()),
             keepalive=max(15, round(1.5 * self._uplink)),  # a resting radio is not woken for pings
@@ -64,7 +67,7 @@ class Node:
 
     def stop(self) -> None:
         self._stopping = True
-        self._post(lambda: None)
+        self._wake()
 
     def run(self) -> None:
         settings = self._settings
@@ -73,9 +76,11 @@ class Node:
             outbox = Outbox(settings.state_dir, settings.outbox_mb << 20, self._boot, machine_boot() or self._boot)
             self._outbox = stack.enter_context(closing(outbox))
             self._outbox.set_timebase(self._base)
-            publish = partial(self._link.publish, self._topic("summary"))
+            publish = partial(self._publish, "summary")
             self._sender = Sender(settings.id, self._boot, self._outbox, self._clock, publish)
+            self._updates = UpdateWorker(settings, self._models.slots, self._senses, self._publish, self._wake)
             stack.enter_context(self._link)
+            stack.enter_context(self._updates)
             log.info(
                 "node %s in zone %s, boot %s; %d windows waiting", settings.id, settings.zone, self._boot, len(outbox)
             )
@@ -85,13 +90,21 @@ class Node:
             while not self._stopping:
                 self._turn()
                 watchdog.feed()
-                self._handle_events(min(self._windower.closes_at, self._sender.wakes_at, monotonic() + TICK))
+                wakes_at = min(self._windower.closes_at, self._sender.wakes_at, self._updates.news_due)
+                self._handle_events(min(wakes_at, monotonic() + TICK))
             self._finish()
 
     def _add(self, sensor: str, _arrived: float, samples: Samples) -> None:
         # Stamped again under the lock, so that samples and the closing of windows have one order.
         with self._windower_lock:
             self._windower.add(sensor, samples, monotonic())
+        self._senses.add(sensor, samples)
+
+    def _publish(self, kind: str, payload: bytes) -> bool:
+        return self._link.publish(self._topic(kind), payload)
+
+    def _wake(self) -> None:
+        self._post(lambda: None)
 
     def _post(self, event: Callable[[], None]) -> None:
         with suppress(queue.Full):
@@ -104,6 +117,10 @@ class Node:
                 self._events.get_nowait()()
 
     def _turn(self) -> None:
+        if self._updates.take_news():
+            self._pacer.want_status()
+        standing = self._updates.standing
+        self._models.slots = standing.models  # between two windows, so each has one model
         self._clock.look_at_system()
         rebased = self._clock.base != self._base
         self._base = self._clock.base
@@ -112,8 +129,8 @@ class Node:
         if rebased:
             self._outbox.set_timebase(self._base)
         self._close_windows()
-        if self._link.connected and self._pacer.status_is_due(status := self._status(), self._clock.now()):
-            self._link.publish(self._topic("status"), encode(status))
+        if self._link.connected and self._pacer.status_is_due(status := self._status(standing), self._clock.now()):
+            self._publish("status", encode(status))
         self._sender.pump(monotonic(), self._link.connected)
 
     def _close_windows(self) -> None:
@@ -136,20 +153,24 @@ class Node:
         self._sender.connected()
         self._pacer.want_status()
 
-    def _received(self, topic: str, payload: bytes, arrived: float) -> None:
-        if self._settings.topics.parse(topic).kind != "ack":
-            return
+    def _arrived(self, topic: str, payload: bytes) -> None:
+        """Runs on the network thread."""
+        kind, arrived = self._settings.topics.parse(topic).kind, monotonic()
         try:
-            ack = decode(payload, Ack)
+            if kind == "ack":
+                self._post(partial(self._acknowledged, decode(payload, Ack), arrived))
+            elif kind in UPDATE_KINDS:
+                self._updates.received(kind, payload)
         except RefusedError as error:
             self._bad_messages += 1
             log.debug("ignored a message on %s: %s", topic, error)
-            return
+
+    def _acknowledged(self, ack: Ack, arrived: float) -> None:
         self._sender.acknowledged(ack, arrived)
         if ack.status_wanted:
             self._pacer.want_status()
 
-    def _status(self) -> Status:
+    def _status(self, standing: Standing) -> Status:
         ports = {name: port.status() for name, port in self._ports.items()}
         return Status(
             VERSION,
@@ -168,7 +189,10 @@ class Node:
                 name: SensorStatus(port.state, port.detail[:1000], port.samples, port.rejected, port.reopened)
                 for name, port in ports.items()
             },
-            problems=[*self._outbox.problems, *self._models.problems.values(), *self._summariser.problems],
+            problems=[*self._outbox.problems, *self._models.problems, *self._summariser.problems],
+            slots=standing.slots,
+            keys=standing.keys,
+            updates=standing.updates,
         )
 
     def _farewell(self) -> bytes:
@@ -184,7 +208,7 @@ class Node:
         while len(self._outbox) and self._link.connected and monotonic() < deadline:
             self._sender.pump(monotonic(), online=True)
             self._handle_events(deadline)
-        self._link.publish(self._topic("status"), self._farewell())
+        self._publish("status", self._farewell())
         for port in self._ports.values():
             port.stop()
         log.info("stopped; %d windows waiting", len(self._outbox))

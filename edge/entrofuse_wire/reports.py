@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from entrofuse_wire.clock import ClockSource
 from entrofuse_wire.messages import Moment, SensorStatus, SlotStatus, UpdateStatus, Versioned
@@ -86,6 +86,7 @@ class RolloutReport(Struct, kw_only=True):
     id: str = ""
     action: Literal["install", "revert", "rotate"] = "install"
     subject: str = ""  # the model that is installed or left, or the new key
+    slot: str = ""
     targets: Targets = Targets()
     gateway: NodeProgress | None = None  # if it is to take the update itself
     settled: bool = False  # nothing more happens until a node returns
@@ -116,5 +117,5 @@ class FleetReport(Versioned):
     part: int
     parts: int
     nodes: list[NodeReport]
-    rollouts: list[RolloutReport] = []
+    rollouts: list[RolloutReport] = field(default_factory=list)
     model: str | None = None  # the gateway's own

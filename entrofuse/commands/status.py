@@ -1,15 +1,19 @@
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import click
 import msgspec
 
 from entrofuse.commands.service import config_option
+from entrofuse.commands.updating import say, tally
 from entrofuse_gateway.settings import read_operator_settings
 from entrofuse_wire.operator_link import operating
-from entrofuse_wire.reports import GatewayReport, NodeReport
+from entrofuse_wire.orders import CLASSIFIER
+from entrofuse_wire.reports import GatewayReport, NodeReport, RolloutReport
 from entrofuse_wire.times import iso_time
+
+ROLLOUTS_SHOWN = 5
 
 
 @click.command()
@@ -21,15 +25,19 @@ def command(config: Path, as_json: bool) -> None:
         reports = operator.fleet()
     gateways = list({report.gateway.id: report.gateway for report in reports}.values())
     nodes = sorted((node for report in reports for node in report.nodes), key=lambda node: (node.zone, node.id))
+    rollouts = sorted((each for report in reports for each in report.rollouts), key=lambda each: each.started)[::-1]
+    models = {report.gateway.id: report.model for report in reports}
     if as_json:
-        click.echo(json.dumps(msgspec.to_builtins({"nodes": nodes, "gateways": gateways}), indent=2))
+        described = [msgspec.to_builtins(gateway) | {"model": models[gateway.id]} for gateway in gateways]
+        everything = {"nodes": nodes, "gateways": described, "rollouts": rollouts}
+        click.echo(json.dumps(msgspec.to_builtins(everything), indent=2))
         return
-    for line in _lines(nodes, gateways):
-        click.echo("".join(letter if letter.isprintable() else "?" for letter in line))  # nodes' text stays text
+    for line in [*_table(nodes), *_updates(rollouts, models), *_attention(nodes, gateways)]:
+        say(line)
 
 
-def _lines(nodes: Sequence[NodeReport], gateways: Sequence[GatewayReport]) -> Iterator[str]:
-    rows = [("NODE", "ZONE", "STATE", "LAST SEEN", "BACKLOG", "MODEL")] + [
+def _table(nodes: Sequence[NodeReport]) -> Iterator[str]:
+    rows = [("NODE", "ZONE", "STATE", "LAST SEEN", "BACKLOG", "MODEL", "CALIBRATIONS")] + [
         (
             node.id,
             node.zone,
@@ -37,12 +45,34 @@ def _lines(nodes: Sequence[NodeReport], gateways: Sequence[GatewayReport]) -> It
             iso_time(int(node.last_seen.timestamp())),
             str(node.backlog),
             node.model or "-",
+            ", ".join(_calibrations(node)) or "-",
         )
         for node in nodes
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(map(str.ljust, row, widths)).rstrip() if nodes else "No node has been heard from yet."
+
+
+def _calibrations(node: NodeReport) -> Iterator[str]:
+    for name, slot in node.slots.items():
+        if name != CLASSIFIER and slot.model:
+            yield f"{name.partition(':')[2]}: {slot.model}"
+
+
+def _updates(rollouts: Sequence[RolloutReport], gateway_models: Mapping[str, str | None]) -> Iterator[str]:
+    for model in filter(None, gateway_models.values()):
+        yield from ("", f"The gateway runs {model}.")
+    if rollouts:
+        yield from ("", "Updates, newest first:")
+    for rollout in rollouts[:ROLLOUTS_SHOWN]:
+        started, reason = iso_time(int(rollout.started.timestamp())), f"; {rollout.reason}" if rollout.reason else ""
+        yield f"  {started}  {rollout.model}  {rollout.state} ({tally(rollout.counts)}){reason}"
+        if rollout.gateway and rollout.gateway.reason:
+            yield f"    the gateway {rollout.gateway.state}: {rollout.gateway.reason}"
+
+
+def _attention(nodes: Sequence[NodeReport], gateways: Sequence[GatewayReport]) -> Iterator[str]:
     troubles = [f"{node.id}: {trouble}" for node in nodes for trouble in _troubles(node)]
     for gateway in gateways:
         troubles += [f"gateway: {trouble}" for trouble in [*gateway.problems, *_counts("refused", gateway.refused)]]
@@ -56,6 +86,8 @@ def _troubles(node: NodeReport) -> Iterator[str]:
             yield f"sensor {name} is {sensor.state}: {sensor.detail}"
     yield from (f"{source} is {state}" for source, state in node.flagged.items())
     yield from node.problems
+    if node.update and node.update.reason:
+        yield f"update {node.update.what} {node.update.state}: {node.update.reason}"
     yield from _counts("lost windows", node.lost)
     if node.missing > node.backlog + sum(node.lost.values()):
         yield f"{node.missing} of its windows are not in the store"

@@ -46,6 +46,7 @@ class Fleet:
         self.refused: Counter[str] = Counter()
         self.changes: list[HealthChange] = []
         self.unsaved: set[str] = set()
+        self.fresh: set[str] = set()  # nodes with news of updates, a new run or a new zone, for rollouts to take
         self._seconds = seconds
         self._zones: defaultdict[str, set[str]] = defaultdict(set)
         self._heard: set[str] = set()  # since this gateway started
@@ -55,6 +56,8 @@ class Fleet:
 
     def heard(self, zone: str, node: str, now: float) -> NodeRecord:
         record = self._record(zone, node, now)
+        if node not in self._heard or zone != record.zone:
+            self.fresh.add(node)
         self._zones[record.zone].discard(node)
         self._zones[zone].add(node)
         self._heard.add(node)
@@ -72,6 +75,8 @@ class Fleet:
         record = self.heard(zone, status.node, now)
         before = record.status
         record.status, record.model = status, status.model
+        if status.updates or not before or before.boot != status.boot:
+            self.fresh.add(record.id)
         if lost := Counter(status.lost) - Counter(before.lost if before else {}):
             self.note(record, "losing", f"it has lost windows: {', '.join(lost)}", now)
         return record
@@ -145,16 +150,20 @@ class Fleet:
     def forget(self, node: str) -> NodeRecord | None:
         if record := self.nodes.pop(node, None):
             self._clock_offsets.pop(node, None)
-            for names in (self._zones[record.zone], self._heard, self.unsaved):
+            for names in (self._zones[record.zone], self._heard, self.unsaved, self.fresh):
                 names.discard(node)
         return record
+
+    def is_online(self, record: NodeRecord) -> bool:
+        """A record from before a restart is only a hope."""
+        return record.online and record.id in self._heard
 
     def report(self, record: NodeRecord, missing: int) -> NodeReport:
         status = record.status or Status(VERSION, node=record.id, boot="", online=False)
         return NodeReport(
             id=record.id,
             zone=record.zone,
-            online=record.online and record.id in self._heard,
+            online=self.is_online(record),
             model=record.model,
             last_seen=moment(record.last_seen),
             clock=status.stamp.clock if status.stamp else None,
@@ -167,6 +176,9 @@ class Fleet:
             sensors=status.sensors,
             flagged=record.flagged,
             problems=[*status.problems, *(words for words, _ in record.problems.values())],
+            slots=status.slots,
+            keys=status.keys,
+            update=status.updates[-1] if status.updates else None,
         )
 
     def _record(self, zone: str, node: str, now: float) -> NodeRecord:

@@ -2,8 +2,10 @@
 
 from entrofuse_gateway.inbox import Arrival
 from entrofuse_gateway.parts import Part
+from entrofuse_gateway.rollout import Rollouts
+from entrofuse_gateway.rollout.progress import abridged
 from entrofuse_wire.messages import VERSION, batches, encode
-from entrofuse_wire.reports import FleetReport
+from entrofuse_wire.reports import FleetReport, NodeReport, RolloutReport
 
 
 class StatusAnswers(Part):
@@ -13,7 +15,11 @@ class StatusAnswers(Part):
         core = self.core
         gateway, missing = core.report(), core.store.missing_windows()
         nodes = (core.fleet.report(record, missing.get(node, 0)) for node, record in sorted(core.fleet.nodes.items()))
-        parts = list(batches(nodes)) or [[]]
+        rollouts = (abridged(each) for part in core.parts if isinstance(part, Rollouts) for each in part.progress())
+        parts = list(batches([*nodes, *rollouts])) or [[]]
+        model = core.zones.model.id if core.zones.model else None
         for number, part in enumerate(parts):
-            report = FleetReport(VERSION, gateway, number, len(parts), part)
+            its_nodes = [item for item in part if isinstance(item, NodeReport)]
+            its_rollouts = [item for item in part if isinstance(item, RolloutReport)]
+            report = FleetReport(VERSION, gateway, number, len(parts), its_nodes, its_rollouts, model)
             core.link.publish(core.settings.topics.answer(arrival.topic.node, "status"), encode(report))

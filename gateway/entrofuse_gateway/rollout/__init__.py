@@ -1,7 +1,5 @@
-from entrofuse_gateway.parts import Part
-from entrofuse_wire.reports import RolloutReport
+"""Carries signed updates from operators to nodes. Nodes rely on none of its checks."""
 
+from entrofuse_gateway.rollout.part import Rollouts
 
-class Rollouts(Part):
-    def progress(self) -> list[RolloutReport]:
-        return []
+__all__ = ["Rollouts"]

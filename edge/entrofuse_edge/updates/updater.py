@@ -1,0 +1,170 @@
+"""Takes an offer from its arrival to the switch. It has no timers: a gateway repeats an offer until it is settled."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from entrofuse_edge.node_models import slot_of
+from entrofuse_edge.settings import NodeSettings
+from entrofuse_edge.updates.download import Download
+from entrofuse_edge.updates.keeper import Keeper
+from entrofuse_edge.updates.senses import Senses, as_model_sees, missing_channels, trial_rows
+from entrofuse_edge.updates.shelf import Shelf
+from entrofuse_edge.updates.signatures import Signatures
+from entrofuse_models.bundle import MAX_BUNDLE_BYTES
+from entrofuse_models.inference import Model
+from entrofuse_models.vetting import UnfitError, open_bundle, try_out
+from entrofuse_wire.clock import monotonic
+from entrofuse_wire.messages import SlotStatus, UpdateStatus
+from entrofuse_wire.orders import AnyOrder, Chunk, Fetch, Install, Offer, Rotate, UpdateError, describe, fingerprint
+from entrofuse_wire.trust import read_public_key
+
+log = logging.getLogger(__name__)
+
+REPORTED = 8  # offers in a status
+REFUSAL_SECONDS = 600.0  # for this long, a refused offer gets the same answer without another look
+REMEMBERED_REFUSALS = 1000
+FIRST_WORDS_SECONDS = 20.0  # how long an update waits for a sensor whose channels are not yet known
+
+
+class Standing(NamedTuple):
+    """All that the node's loop sees of updates. It is replaced whole, so its parts always agree."""
+
+    models: Mapping[str, Model]
+    slots: dict[str, SlotStatus]
+    keys: list[str]
+    updates: list[UpdateStatus]
+
+
+class Updater:
+    def __init__(
+        self,
+        settings: NodeSettings,
+        configured: Mapping[str, Model],
+        senses: Senses,
+        fetch: Callable[[Fetch], object],
+        show: Callable[[Standing], None],
+    ) -> None:
+        self._settings = settings
+        self._keys = [read_public_key(path) for path in settings.trust]
+        self._senses = senses
+        self._fetch = fetch
+        self._show = show
+        self._updates: dict[str, UpdateStatus] = {}
+        self._refusals: dict[str, tuple[UpdateStatus, float]] = {}
+        self._signatures = Signatures()
+        self._shelf = Shelf(settings.state_dir / "models")
+        self._keeper = Keeper(self._shelf, settings.window.total_seconds(), configured, self._note)
+        self._download: Download | None = None
+        self._waiting_since: float | None = None
+        self._report()
+
+    def offered(self, offer: Offer) -> None:
+        refusal, refused_at = self._refusals.get(offer.id, (None, 0.0))
+        if refusal and monotonic() - refused_at < REFUSAL_SECONDS:
+            self._report(refusal)
+        else:
+            self._attempt(offer, lambda: self._consider(offer))
+
+    def sent(self, chunk: Chunk) -> None:
+        if download := self._download:
+            self._attempt(download.offer, lambda: self._go_on(download) if download.take(chunk, monotonic()) else None)
+
+    def failed(self, model: str, error: ValueError) -> None:
+        self._keeper.fail(model, error.code if isinstance(error, UpdateError) else "fails_in_use", str(error))
+        self._report()
+
+    def _attempt(self, offer: Offer, step: Callable[[], object]) -> None:
+        try:
+            step()
+        except (UpdateError, UnfitError) as error:
+            self._refuse(offer, error.code, str(error))
+        except OSError as error:
+            self._refuse(offer, "no_space", f"it cannot be stored or tried here: {error}")
+        except ValueError as error:
+            self._refuse(offer, "unloadable", str(error))
+
+    def _consider(self, offer: Offer) -> None:
+        if self._download and self._download.offer == offer:
+            self._go_on(self._download)
+            return
+        if outcome := self._keeper.ledger.outcome(offer, self._keys):
+            self._report(outcome)
+            return
+        # What is cheap comes first. An offer's claims can get it refused, but nothing is fetched on their word.
+        order = self._screen(offer)
+        if not self._signatures.check(offer, monotonic()):
+            return
+        if not isinstance(order, Install):
+            self._download = None
+            self._keeper.carry_out(offer)
+            self._report(UpdateStatus(offer.id, describe(order), "done"))
+            return
+        self._download, self._waiting_since = None, None
+        self._shelf.tidy(self._keeper.ledger, order.sha256)
+        self._download = Download(offer, order, self._shelf)
+        self._report(UpdateStatus(offer.id, order.model, "downloading"))
+        self._go_on(self._download)
+
+    def _screen(self, offer: Offer) -> AnyOrder:
+        order, ledger = offer.read(), self._keeper.ledger
+        ledger.check_signer(offer, self._keys)
+        if not order.targets.include(self._settings.zone, self._settings.id):
+            raise UpdateError("not_targeted", "it was signed for other nodes")
+        first = None if isinstance(order, Rotate) else self._keeper.configured.get(order.slot)
+        ledger.check_order(order, offer.key, first.id if first else None)
+        if isinstance(order, Install) and order.size > MAX_BUNDLE_BYTES:
+            raise UpdateError("oversized", f"the bundle is oversized: a node takes {MAX_BUNDLE_BYTES >> 20} MiB")
+        return order
+
+    def _go_on(self, download: Download) -> None:
+        if (content := download.content()) is not None:
+            self._install(download.offer, download.order, content)
+        elif request := download.request(monotonic()):
+            self._fetch(request)
+
+    def _install(self, offer: Offer, order: Install, content: bytes) -> None:
+        bundle = open_bundle(content, self._settings.window.total_seconds())
+        if (bundle.id, slot_of(bundle.manifest)) != (order.model, order.slot):
+            raise UpdateError("altered", f"the bundle is {bundle.id}, not the model that its order names")
+        readings = as_model_sees(bundle.manifest, self._senses.readings(), self._keeper.models)
+        if missing := missing_channels(bundle.manifest, readings):
+            self._waiting_since = self._waiting_since or monotonic()
+            unheard = [name for name, samples in readings.items() if not samples.channels]
+            why = f"; nothing has come from sensor {unheard[0]} yet" if unheard else ""
+            reason = f"it needs channels that this node lacks: {', '.join(missing[:10])}{why}"
+            if not unheard or monotonic() - self._waiting_since > FIRST_WORDS_SECONDS:
+                raise UpdateError("wrong_channels", reason)
+            self._report(UpdateStatus(offer.id, order.model, "checking", reason=reason))
+            return
+        self._report(UpdateStatus(offer.id, order.model, "checking"))
+        try_out(self._shelf.path(order.sha256), trial_rows(bundle.manifest, readings))
+        self._keeper.carry_out(offer, bundle)
+        self._download = None
+        self._report(UpdateStatus(offer.id, order.model, "done"))
+
+    def _refuse(self, offer: Offer, code: str, reason: str) -> None:
+        if self._download and self._download.offer == offer:
+            self._download = None
+            self._shelf.tidy(self._keeper.ledger)
+        what = "an offer" if code in ("malformed", "too_new") else describe(offer.read())
+        refusal = UpdateStatus(offer.id, what, "refused", code, reason[:500])
+        self._refusals[offer.id] = refusal, monotonic()
+        if len(self._refusals) > REMEMBERED_REFUSALS:
+            del self._refusals[next(iter(self._refusals))]
+        self._report(refusal)
+
+    def _note(self, update: UpdateStatus) -> None:
+        before = self._updates.pop(update.offer, None)
+        self._updates = dict([*self._updates.items(), (update.offer, update)][-REPORTED:])
+        # Junk must not fill the log, so one refusal speaks for the others of its kind that are on show.
+        alike = sum(other.code == update.code and other.what == update.what for other in self._updates.values())
+        if update != before and (not update.code or alike == 1):
+            level = logging.WARNING if update.code else logging.INFO
+            log.log(level, "update %s: %s", update.what, ": ".join(filter(None, (update.state, update.reason))))
+
+    def _report(self, update: UpdateStatus | None = None) -> None:
+        if update:
+            self._note(update)
+        keys = [fingerprint(key) for key in self._keeper.ledger.trusted(self._keys)]
+        self._show(Standing(self._keeper.models, self._keeper.slots(), keys, list(self._updates.values())))

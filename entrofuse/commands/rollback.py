@@ -1,0 +1,56 @@
+import time
+from datetime import timedelta
+from pathlib import Path
+
+import click
+
+from entrofuse.commands.updating import Session, order_options, session
+from entrofuse_wire.messages import VERSION
+from entrofuse_wire.orders import Revert, Submission
+from entrofuse_wire.reports import RolloutReport
+from entrofuse_wire.signing import Signer
+
+
+@click.command()
+@order_options
+@click.option("--model", show_default="the latest", help="The model to leave, by its id in `entrofuse status`.")
+def command(
+    key: Path,
+    config: Path,
+    zones: tuple[str, ...],
+    nodes: tuple[str, ...],
+    wait: bool,
+    timeout: timedelta,
+    model: str | None,
+) -> None:
+    """Sign an order to leave a model. Each node that runs it returns to the one that it had before."""
+    signer = Signer(key)
+    with session(config, zones, nodes) as fleet:
+        slots = {status.model: slot for node in fleet.nodes for slot, status in node.slots.items()}
+        installs = _standing_installs(fleet, set(slots))
+        slots = {install.subject: install.slot for install in installs} | slots
+        model = model or next((install.subject for install in installs), None)
+        if not model:
+            raise ValueError("the gateways know of no update to roll back; name a model with --model, or deploy one")
+        if model not in slots:
+            raise ValueError(f"none of these nodes runs {model}; `entrofuse status` shows what they run")
+        sequence = signer.next_sequence(time.time())
+        order = Revert(VERSION, sequence=sequence, targets=fleet.targets, slot=slots[model], model=model)
+        fleet.send(Submission(VERSION, signer.sign(order)), b"", wait, timeout)
+
+
+def _standing_installs(fleet: Session, running: set[str | None]) -> list[RolloutReport]:
+    """Newest first: those for these nodes that have not been rolled back, and that some node runs or may yet take."""
+    rollouts = [rollout for report in fleet.fleet for rollout in report.rollouts]
+    installs, withdrawn = [], set()
+    for rollout in sorted(rollouts, key=lambda rollout: rollout.started, reverse=True):
+        if fleet.nodes and not any(rollout.targets.include(node.zone, node.id) for node in fleet.nodes):
+            continue
+        halted = rollout.state == "halted"
+        if rollout.action == "revert" and not halted:
+            left_out = [node for node in fleet.nodes if not rollout.targets.include(node.zone, node.id)]
+            if not any(slot.model == rollout.subject for node in left_out for slot in node.slots.values()):
+                withdrawn.add(rollout.subject)
+        elif rollout.action == "install" and rollout.subject not in withdrawn:
+            installs += [rollout] if not halted or (rollout.counts.get("done") and rollout.subject in running) else []
+    return installs

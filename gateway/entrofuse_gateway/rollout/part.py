@@ -1,0 +1,192 @@
+"""Joins rollouts to the gateway's loop, its store and its link."""
+
+import io
+import logging
+from functools import lru_cache
+
+import msgspec
+
+from entrofuse_gateway.fleet import NodeRecord
+from entrofuse_gateway.inbox import Arrival
+from entrofuse_gateway.parts import Core, Part
+from entrofuse_gateway.rollout.own_model import OwnModel
+from entrofuse_gateway.rollout.plans import Index, outdated, plan
+from entrofuse_gateway.rollout.progress import abridged, report
+from entrofuse_gateway.rollout.staging import Flight, Rollout, Saved
+from entrofuse_gateway.rollout.uploads import Uploads
+from entrofuse_wire.clock import monotonic
+from entrofuse_wire.messages import VERSION, decode, encode
+from entrofuse_wire.orders import Chunk, Fetch, Install, Submission, UpdateError, burst, describe
+from entrofuse_wire.reports import Receipt, RolloutReport
+from entrofuse_wire.signing import is_genuine
+
+log = logging.getLogger(__name__)
+
+MAX_ROLLOUTS = 2000  # that are still of use; a fleet may have a calibration for each node
+MAX_STORED_BYTES = 1 << 30
+REPORTED = 50
+SOAK_WINDOWS = 3
+LONGEST_DEFAULT_SOAK = 10.0
+
+
+class Rollouts(Part):
+    node_kinds = ("fetch",)
+    request_kinds = ("deploy", "chunk")
+
+    def __init__(self, core: Core) -> None:
+        super().__init__(core)
+        saved = [msgspec.json.decode(content, type=Saved) for content in core.store.load_all("rollout")]
+        for each in saved:
+            each.gateway = None  # the settings may have changed, and the ledger knows what has been done
+        self._rollouts = {each.offer.id: Rollout(each) for each in sorted(saved, key=lambda each: each.number)}
+        self._bundle = lru_cache(2)(lambda sha256: core.store.load("bundle", sha256) or b"")
+        self._uploads = Uploads()
+        self._own = OwnModel(core, self._bundle)
+        self._boots: dict[str, str | None] = {}
+        self._states = {rollout.id: rollout.saved.state for rollout in self._rollouts.values()}
+        self._plan_all()
+
+    def progress(self) -> list[RolloutReport]:
+        """The latest rollouts, newest first."""
+        return [self._report(rollout) for rollout in reversed(list(self._rollouts.values())[-REPORTED:])]
+
+    def received(self, arrival: Arrival) -> None:
+        zone, sender, kind = arrival.topic
+        topics, link = self.core.settings.topics, self.core.link
+        if kind == "chunk":
+            self._uploads.add(decode(arrival.payload, Chunk))
+        elif kind == "deploy":
+            link.publish(topics.answer(sender, kind), encode(self._receipt(decode(arrival.payload, Submission))))
+        else:
+            fetch = decode(arrival.payload, Fetch)
+            rollout = self._rollouts.get(fetch.offer)
+            if rollout and isinstance(rollout.order, Install) and sender in rollout.waiting:
+                for chunk in burst(fetch, io.BytesIO(self._bundle(rollout.order.sha256))):
+                    link.publish(topics.to_node(zone, sender, "chunk"), chunk)
+
+    def tick(self) -> None:
+        now, fleet = monotonic(), self.core.fleet
+        self._uploads.sweep(now)
+        fresh, fleet.fresh = [fleet.nodes[node] for node in fleet.fresh], set()
+        for record in fresh:
+            for update in record.status.updates if record.status else ():
+                if update.offer in self._rollouts and self._is_targeted(record, update.offer):
+                    self._rollouts[update.offer].hear(record, update, now)
+            self._plan(record)
+        if self.core.link.connected:
+            self._offer(now)
+        self._own.step(list(self._rollouts.values()))
+        self._notice_changes()
+        self._save(fresh)
+
+    def forgot(self, record: NodeRecord) -> None:
+        self._boots.pop(record.id, None)
+        for rollout in self._rollouts.values():
+            rollout.release(record.id)
+            rollout.unsaved |= bool(rollout.saved.answers.pop(record.id, None))
+
+    def _is_targeted(self, record: NodeRecord, offer: str) -> bool:
+        return self._rollouts[offer].order.targets.include(record.zone, record.id)
+
+    def _offer(self, now: float) -> None:
+        """Oldest first, and one at a time for each node, so that it sees them in the order of their signing."""
+        nodes, topics, busy = self.core.fleet.nodes, self.core.settings.topics, dict[str, Flight]()
+        for rollout in self._rollouts.values():
+            for node in rollout.step(nodes, busy, now):
+                self.core.link.publish(topics.to_node(nodes[node].zone, node, "offer"), encode(rollout.saved.offer))
+            busy |= {node: flight for node, flight in rollout.flights.items() if flight.soaked_at is None}
+
+    def _notice_changes(self) -> None:
+        states = {rollout.id: rollout.saved.state for rollout in self._rollouts.values()}
+        changed = [self._rollouts[offer] for offer, state in states.items() if self._states.get(offer) != state]
+        self._states = states
+        for rollout in changed:
+            level = logging.WARNING if rollout.saved.state == "halted" else logging.INFO
+            log.log(level, "rollout of %s: %s %r", describe(rollout.order), rollout.saved.state, rollout.saved.reason)
+        if any(rollout.saved.state == "halted" for rollout in changed):
+            self._plan_all()
+
+    def _plan_all(self) -> None:
+        self._index = Index(self._rollouts.values())
+        for record in self.core.fleet.nodes.values():
+            self._plan(record)
+
+    def _plan(self, record: NodeRecord) -> None:
+        targeting = self._index.targeting(record.zone, record.id)
+        slots = record.status.slots if record.status else {}
+        planned = plan(targeting, {name: slot.sequence for name, slot in slots.items()})
+        for rollout in targeting:
+            if rollout in planned:
+                rollout.consider(record, monotonic())
+            else:
+                rollout.release(record.id)
+
+    def _save(self, fresh: list[NodeRecord]) -> None:
+        """A node is saved as soon as it starts, so that a gateway which is killed still knows whom to ask."""
+        boots = {record.id: record.status.boot if record.status else None for record in fresh}
+        started = [record for record in fresh if self._boots.get(record.id, "") != boots[record.id]]
+        unsaved = [rollout for rollout in self._rollouts.values() if rollout.unsaved]
+        if not started and not unsaved:
+            return
+        with self.core.store.transaction():
+            for record in started:
+                self.core.store.save("node", record.id, encode(record))
+            for rollout in unsaved:
+                self.core.store.save("rollout", rollout.id, encode(rollout.saved))
+        self._boots |= boots
+        for rollout in unsaved:
+            rollout.unsaved = False
+
+    def _report(self, rollout: Rollout) -> RolloutReport:
+        return report(rollout, self.core.fleet, monotonic(), rollout in self._own.pending)
+
+    def _receipt(self, submission: Submission) -> Receipt:
+        offer = submission.offer
+        receipt = Receipt(VERSION, offer.id, list(self.core.settings.zones))
+        try:
+            if offer.id not in self._rollouts:
+                receipt.wanted = self._admit(submission)
+            if receipt.wanted is None:
+                receipt.rollout = abridged(self._report(self._rollouts[offer.id]))
+        except UpdateError as error:
+            receipt.refusal = str(error)
+        return receipt
+
+    def _admit(self, submission: Submission) -> int | None:
+        """Start a rollout, or return the offset from which its bundle is still wanted."""
+        offer, order, content = submission.offer, submission.offer.read(), b""
+        if not is_genuine(offer):
+            raise UpdateError("bad_signature", "it is unsigned, or its signature does not match")
+        canaries: int | None = 0
+        if isinstance(order, Install):
+            if (wanted := self._uploads.wanted(offer.id, order, monotonic())) is not None:
+                return wanted
+            content, canaries = self._uploads.take(offer.id), submission.canaries
+        usual_soak = min(SOAK_WINDOWS * self.core.settings.window.total_seconds(), LONGEST_DEFAULT_SOAK)
+        soak = usual_soak if submission.soak is None else submission.soak
+        number = max((rollout.saved.number for rollout in self._rollouts.values()), default=0) + 1
+        saved = Saved(number, offer, canaries, soak, self.core.clock.now(), "rolling" if canaries == 0 else "canary")
+        self._store(Rollout(saved), content)
+        self._plan_all()
+        return None
+
+    def _store(self, new: Rollout, content: bytes) -> None:
+        store, old = self.core.store, list(self._rollouts.values())
+        useless = outdated(old)
+        kept = [rollout for rollout in [*old, new] if rollout not in useless]
+        sizes = {r.order.sha256: r.order.size for r in kept if isinstance(r.order, Install)}
+        if len(kept) > MAX_ROLLOUTS or sum(sizes.values()) > MAX_STORED_BYTES:
+            raise UpdateError(
+                "full", f"a gateway keeps at most {MAX_ROLLOUTS} updates, of {MAX_STORED_BYTES >> 30} GiB"
+            )
+        needed = {*sizes, *(kept.sha256 for kept in self._own.kept)}
+        with store.transaction():
+            for rollout in useless:
+                store.forget("rollout", rollout.id)
+                if isinstance(rollout.order, Install) and rollout.order.sha256 not in needed:
+                    store.forget("bundle", rollout.order.sha256)
+            if isinstance(new.order, Install):
+                store.save("bundle", new.order.sha256, content)
+            store.save("rollout", new.id, encode(new.saved))
+        self._bundle.cache_clear()
+        self._rollouts = {rollout.id: rollout for rollout in kept}

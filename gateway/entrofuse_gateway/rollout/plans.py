@@ -1,0 +1,69 @@
+"""Which of all the rollouts so far a node should have, and which are of no more use to any."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from entrofuse_gateway.rollout.staging import Rollout
+from entrofuse_wire.ledger import KEPT_MODELS
+from entrofuse_wire.orders import Install, Revert, Rotate
+
+HALTED_KEPT = 10  # for people to read
+
+
+class Index:
+    """Finds the rollouts that target a node, without going through those for other nodes."""
+
+    def __init__(self, rollouts: Iterable[Rollout]) -> None:
+        self._by_target: defaultdict[tuple[str, str], list[Rollout]] = defaultdict(list)
+        for rollout in rollouts:
+            targets = rollout.order.targets
+            keys = [*(("zone", zone) for zone in targets.zones), *(("node", node) for node in targets.nodes)]
+            for key in keys or [("all", "")]:
+                self._by_target[key].append(rollout)
+
+    def targeting(self, zone: str, node: str) -> list[Rollout]:
+        """Oldest first."""
+        keys = ("all", ""), ("zone", zone), ("node", node)
+        return sorted({r for key in keys for r in self._by_target.get(key, ())}, key=lambda r: r.saved.number)
+
+
+def plan(rollouts: Sequence[Rollout], sequences: Mapping[str, int]) -> list[Rollout]:
+    """For each slot, the newest install that still stands and the rollbacks since; and every change of key.
+
+    A halted rollout counts for nothing, so a bad deploy never keeps a returning node from the last good one.
+    `sequences` is how far the node has come in each slot. Rollouts are oldest first, here and in the result.
+    """
+    chosen, withdrawn, filled, seen = [], set(), set(), set()
+    for rollout in reversed(rollouts):
+        order, halted = rollout.order, rollout.saved.state == "halted"
+        if isinstance(order, Rotate):
+            chosen += [] if halted else [rollout]
+            continue
+        # The newest goes out even if the node is past it, so that its operator hears why that is no use.
+        passed = order.slot in seen and order.sequence < sequences.get(order.slot, 0)
+        seen.add(order.slot)
+        if halted or order.slot in filled or (isinstance(order, Install) and order.model in withdrawn):
+            continue
+        if isinstance(order, Revert):
+            withdrawn.add(order.model)
+        else:
+            filled.add(order.slot)
+        chosen += [] if passed else [rollout]
+    return chosen[::-1]
+
+
+def outdated(rollouts: Sequence[Rollout]) -> list[Rollout]:
+    """Old halted ones, and those behind as many finished installs as a rollback can go back."""
+    useless = [rollout for rollout in rollouts if rollout.saved.state == "halted"][:-HALTED_KEPT]
+    standing: defaultdict[str, list[Install]] = defaultdict(list)
+    withdrawn = set()
+    for rollout in reversed(rollouts):
+        if isinstance(order := rollout.order, Rotate) or rollout.saved.state == "halted":
+            continue
+        if sum(later.targets.cover(order.targets) for later in standing[order.slot]) >= KEPT_MODELS:
+            useless.append(rollout)
+        elif isinstance(order, Revert):
+            withdrawn.add(order.model)
+        elif rollout.saved.state == "done" and order.model not in withdrawn:
+            standing[order.slot].append(order)
+    return useless
