@@ -164,7 +164,7 @@ class Link:
         if self._stopping.is_set():
             deadline = time.monotonic() + 1
             while self._published > self._confirmed and client.is_connected() and time.monotonic() < deadline:
-                time.sleep(0.005)
+                threading.Event().wait(0.005)  # time.sleep fails under faketime
             self._closed.clear()
             if client.disconnect() == MQTTErrorCode.MQTT_ERR_SUCCESS:
                 self._closed.wait(0.5)

@@ -4,7 +4,6 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from entrofuse_wire.clock import ClockSource
 from entrofuse_wire.messages import Seconds, Text, Versioned
 
 CHECK = "check"
@@ -20,9 +19,7 @@ class Checked(Versioned):
     token: Text
     senders: int  # how many names this token has come under
     now: Seconds
-    clock: ClockSource
     window: float
-    problems: list[str]
 
 
 class Forget(Versioned):

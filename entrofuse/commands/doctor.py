@@ -3,27 +3,48 @@ from pathlib import Path
 
 import click
 
+from entrofuse.commands.options import INPUT_FILE
+from entrofuse.site.checkup import check_up
 from entrofuse_bridge.diagnosis import USUAL_BAUDS, diagnose, obstacle
 from entrofuse_bridge.host import Host
 
 
 @click.command()
+@click.option("--config", type=INPUT_FILE, help="Check this settings file by a round trip to the gateway.")
 @click.option(
     "--port",
     type=click.Path(path_type=Path, readable=False),
     help="Listen to this port, and say what is wrong or what it hears.",
 )
 @click.option("--baud", type=click.IntRange(50, 12_000_000), help="Listen at this rate instead of 9600 and 115200.")
-@click.option("--seconds", type=click.FloatRange(0.1, 3600), default=6.0, help="How long to listen at each rate.")
-def command(port: Path | None, baud: int | None, seconds: float) -> None:
-    """List the serial ports, or find what is wrong with one and which sensor is on it.
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0.1, 3600),
+    default=6.0,
+    help="How long to listen at each rate, or for the gateway.",
+)
+def command(config: Path | None, port: Path | None, baud: int | None, seconds: float) -> None:
+    """List the serial ports, find which sensor is on one, or check the broker, TLS, rights and clock of a --config.
 
-    Nothing is ever written to a port. Only the one named by --port is opened.
+    Nothing is ever written to a port, and only the one named by --port is opened. --config is safe beside the
+    running node or gateway.
     """
     if port:
         _examine(port, baud, seconds)
-    else:
+    if config:
+        _check(config, seconds)
+    if not port and not config:
         _list_ports()
+
+
+def _check(config: Path, seconds: float) -> None:
+    failures = []
+    for verdict, subject, words in check_up(config, seconds):
+        click.echo(f"{verdict:<8}{subject:<10}{words}")
+        if verdict == "FAILED":
+            failures.append(f"{subject}: {words}")
+    if failures:
+        raise ValueError("\n".join(failures))
 
 
 def _list_ports() -> None:

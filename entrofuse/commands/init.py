@@ -65,7 +65,7 @@ def _next_steps(site: Site, register: Register) -> str:
     else:
         note = (
             f"\nThe broker will run as {site.broker_user}. For Debian's service and its own user, install Mosquitto, "
-            "keep the site\nin a place like /etc/entrofuse, and run `sudo entrofuse init --refresh` there.\n"
+            "keep the site\nin a place like /srv/entrofuse, and run `sudo entrofuse init --refresh` there.\n"
         )
     steps = [
         f"cd {shlex.quote(str(site.folder))}",

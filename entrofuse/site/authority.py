@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from ipaddress import ip_address
+from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -17,6 +18,12 @@ ALWAYS = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, 23, 59, 59, tz
 _PEM = serialization.Encoding.PEM
 
 
+class Enrolled(NamedTuple):
+    role: str
+    name: str
+    zone: str
+
+
 def new_key() -> bytes:
     key = ec.generate_private_key(ec.SECP256R1())
     return key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
@@ -29,12 +36,13 @@ def new_authority(key: bytes) -> bytes:
     return builder.sign(private, hashes.SHA256()).public_bytes(_PEM)
 
 
-def enrolled_as(certificate: bytes) -> tuple[str, str] | None:
-    """The node and zone that a certificate was made for, if `enroll` made it."""
+def enrolled_as(certificate: bytes) -> Enrolled | None:
+    """Who a certificate was made for, if a site made it."""
     subject = {part.oid: str(part.value) for part in x509.load_pem_x509_certificate(certificate).subject}
-    if subject.get(NameOID.ORGANIZATIONAL_UNIT_NAME) != "entrofuse node":
+    maker, _, role = subject.get(NameOID.ORGANIZATIONAL_UNIT_NAME, "").partition(" ")
+    if maker != "entrofuse":
         return None
-    return subject[NameOID.USER_ID], subject[NameOID.LOCALITY_NAME]
+    return Enrolled(role, subject.get(NameOID.USER_ID, ""), subject.get(NameOID.LOCALITY_NAME, ""))
 
 
 class Authority:

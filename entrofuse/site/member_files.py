@@ -53,7 +53,10 @@ def member_files(member: Member, register: Register, shared: Shared) -> dict[str
         case "operator":
             return {"operator.toml": f"# Give this as --config to status, deploy, rollback and watch.\n{connection}"}
         case "reader":
-            return {"reader.toml": f"# A read-only account.\n{connection}", "bridge.conf": _bridge(register, shared)}
+            return {
+                "reader.toml": f"# A read-only account.\n{connection}",
+                "bridge.conf": _bridge(member, register, shared),
+            }
 
 
 def _connection(register: Register, shared: Shared, identity: str) -> str:
@@ -74,11 +77,12 @@ def _gateway(shared: Shared) -> str:
     return f"{_service(shared)}{_table(http='127.0.0.1:8080')}# home_assistant = true\n"
 
 
-def _bridge(register: Register, shared: Shared) -> str:
+def _bridge(member: Member, register: Register, shared: Shared) -> str:
     return f"""\
 # Lets another Mosquitto, such as Home Assistant's, carry this site's readings.
 # Copy this folder to it, put the folder's path in place of /share/entrofuse, and include this file.
 connection entrofuse
+remote_clientid bridge-{member.serial}
 address {" ".join(f"{host}:{register.port}" for host in register.hosts)}
 bridge_cafile /share/entrofuse/ca.crt
 bridge_certfile /share/entrofuse/reader.crt

@@ -23,6 +23,7 @@ from entrofuse_wire.messages import VERSION, Versioned, encode
 from entrofuse_wire.settings import build_settings
 from entrofuse_wire.site_messages import REVOKED_FILE, Forget
 from entrofuse_wire.topics import Topics
+from entrofuse_wire.trust import read_public_key
 
 FORMAT = 1
 DEFAULT_PORT = 8883
@@ -47,6 +48,12 @@ class Site:
     @property
     def broker_user(self) -> str:
         return machine.user_name((self.broker_folder / "broker.key").stat().st_uid)
+
+    @property
+    def others_secrets(self) -> list[Path]:
+        """What the site's gateway has no need to see."""
+        members = [self.folder / f"{role}s" for role in get_args(Role) if role != "gateway"]
+        return [self._private, self.broker_folder, *members, self.folder / "signing.key"]
 
     def folder_of(self, role: Role, name: str) -> Path:
         return self.folder / f"{role}s" / name
@@ -116,12 +123,13 @@ class Site:
                 self._add(register, Member.new(role, name, zone), shared, keys)
         return shared
 
-    def revoke(self, names: Sequence[str], role: Role = "node") -> None:
+    def revoke(self, names: Sequence[str], role: Role = "node") -> Register:
         with self._changing() as (register, _):
             for name in names:
                 if not (member := register.latest(role, name)):
                     raise ValueError(f"no {role} called {name!r} is enrolled in {self.folder}.{_hint(register, name)}")
                 member.revoked = True
+        return register
 
     def reload_broker(self) -> machine.Reload:
         return machine.reload_broker(mosquitto.acl_line(self.broker_folder))
@@ -193,7 +201,7 @@ class Site:
         write(self.broker_folder / "acl", mosquitto.access_rules(register.current, Topics(prefix)), owner=key)
         for member in register.current:
             if member.role == "gateway" and (folder := self.folder_of("gateway", member.name)).is_dir():
-                write(folder / REVOKED_FILE, encode(Forget(VERSION, register.revoked_nodes)))
+                write(folder / REVOKED_FILE, encode(Forget(VERSION, register.revoked_nodes)), PUBLIC)
         write(self._register_file, msgspec.json.format(encode(register)))
 
 
@@ -205,11 +213,11 @@ def _check_name(what: str, name: str) -> None:
 
 
 def _hint(register: Register, name: str) -> str:
-    roles = {member.name: member.role for member in register.current}
+    roles = {member.name: member.role for member in register.members}
     return "".join(f" Did you mean {near} (--role {roles[near]})?" for near in get_close_matches(name, roles, 1))
 
 
 def _read_keys(paths: Sequence[Path]) -> dict[str, bytes]:
     """Public signing keys, by the names that their copies get."""
-    keys = list(dict.fromkeys(path.read_bytes() for path in paths))
+    keys = {read_public_key(path): path.read_bytes() for path in paths}.values()
     return {f"signing{f'-{place}' if place > 1 else ''}.pub": key for place, key in enumerate(keys, 1)}

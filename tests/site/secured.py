@@ -1,6 +1,5 @@
 """A rig on a site from `init`: real Mosquitto with the generated configuration, on loopback."""
 
-import os
 import time
 import tomllib
 
@@ -12,6 +11,7 @@ from tests.rig import MOSQUITTO, Listener, Rig, Service
 from tests.waiting import wait_for
 
 _PATHS = ("ca", "certificate", "key", "operator_certificate", "operator_key")
+_AS_ITSELF = {"operator_certificate": None, "operator_key": None}
 
 
 class SecuredRig(Rig):
@@ -52,12 +52,11 @@ class SecuredRig(Rig):
             self.enroll(name, zone=settings.get("zone", "roof"))
         return super().node(name, sensors, clock_error, **self.connection(name) | settings)
 
-    def listener(self, topic="entrofuse/#", name="operator", role="operator"):
+    def listener(self, topic="entrofuse/#", name="operator", role="operator", will=None, **others):
         listener = Listener(self.port, topic)
-        settings = BrokerSettings(**self.connection(name, role))
-        listener.link = self.enter_context(
-            Link(settings, os.urandom(4).hex(), [topic], lambda *heard: listener.heard.append((*heard, time.time())))
-        )
+        settings = BrokerSettings(**self.connection(name, role) | _AS_ITSELF | others)
+        link = Link(settings, name, [topic], lambda *heard: listener.heard.append((*heard, time.time())), will=will)
+        listener.link = self.enter_context(link)
         wait_for(lambda: listener.link.connected)
         return listener
 

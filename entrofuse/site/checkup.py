@@ -1,0 +1,149 @@
+"""Checks a settings file against the real thing: its secrets, broker, TLS, rights, gateway and clock."""
+
+import math
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from entrofuse.site.any_settings import Config, read_any_settings
+from entrofuse.site.authority import Enrolled, enrolled_as
+from entrofuse.site.round_trip import Prober, Trip
+from entrofuse_bridge.diagnosis import obstacle
+from entrofuse_bridge.host import Host
+from entrofuse_edge.settings import NodeSettings
+from entrofuse_gateway.settings import GatewaySettings, read_operator_settings
+from entrofuse_wire.broker_settings import BrokerSettings, ServiceSettings, is_loopback
+from entrofuse_wire.clock import ntp_synchronised
+from entrofuse_wire.link import Link
+from entrofuse_wire.times import iso_time
+
+CLOCK_TOLERANCE = 2.0
+
+
+class Finding(NamedTuple):
+    verdict: Literal["ok", "warning", "FAILED"]
+    subject: str
+    words: str
+
+
+def check_up(path: Path, patience: float) -> Iterator[Finding]:
+    config = read_any_settings(path)
+    settings = config.settings
+    yield Finding("ok", "settings", str(path))
+    yield from _secrets(path, settings)
+    yield from _sensors(config)
+    with Prober(settings) as prober:
+        yield from _connection(prober.link, settings)
+        if not prober.link.connected:
+            return
+        enrolled = enrolled_as(settings.identity.certificate.read_bytes()) if settings.identity else None
+        if isinstance(settings, GatewaySettings) and settings.operator_certificate:
+            yield from _as_operator(read_operator_settings(path), patience)
+        elif misfit := _misfit(enrolled, settings):
+            yield misfit
+        elif not enrolled or enrolled.role != "reader":  # it may ask nothing
+            yield from _gateway(prober, settings, patience)
+
+
+def _secrets(path: Path, settings: BrokerSettings) -> Iterator[Finding]:
+    has_password = settings.password or (isinstance(settings, GatewaySettings) and settings.http_password)
+    secrets = [settings.key or settings.certificate, settings.operator_key, settings.password_file]
+    for secret in filter(None, [*secrets, path if has_password else None]):
+        if secret.stat().st_mode & 0o007:
+            yield Finding(
+                "warning", "secrets", f"{secret} is open to all users; run chmod o= {shlex.quote(str(secret))}"
+            )
+
+
+def _sensors(config: Config) -> Iterator[Finding]:
+    if isinstance(config.settings, NodeSettings) and not config.sensors:
+        yield Finding("warning", "sensors", "there is no [[sensor]] table yet, and the node needs one to start")
+    for sensor in config.sensors:
+        finding = obstacle(sensor.port, Host())
+        if finding and finding.problem != "port busy":  # the running node has it
+            yield Finding("warning", "sensors", f"{sensor.name}: {finding.detail} {finding.remedy}")
+
+
+def _connection(link: Link, settings: BrokerSettings) -> Iterator[Finding]:
+    if not link.connected:
+        subject = {"untrusted": "TLS", "refused": "rights"}.get(link.state, "broker")
+        starter = "the broker" if settings.broker else "the gateway, whose own broker this is,"
+        hint = f"; is {starter} running, and is this its address?" if link.state == "unreachable" else ""
+        yield Finding("FAILED", subject, link.detail + hint)
+        return
+    yield Finding("ok", "broker", f"connected to {link.detail}")
+    if all(address.encrypted for address in settings.addresses):
+        yield Finding("ok", "TLS", "both certificates are good" if settings.identity else "its certificate is good")
+    elif _is_local(settings):
+        yield Finding("ok", "TLS", "not used; the broker is on this machine")
+    else:
+        yield Finding("warning", "TLS", "not used, so others on the network can read and change messages")
+
+
+def _misfit(enrolled: Enrolled | None, settings: BrokerSettings) -> Finding | None:
+    if enrolled and isinstance(settings, NodeSettings) and enrolled != ("node", settings.id, settings.zone):
+        holder = f"{enrolled.role} {enrolled.name} in {enrolled.zone}" if enrolled.zone else enrolled.role
+        words = (
+            f"the certificate is for the {holder}, not for the node {settings.id} in {settings.zone}; "
+            "put 'id' and 'zone' back, or enroll this node"
+        )
+        return Finding("FAILED", "rights", words)
+    return None
+
+
+def _as_operator(settings: BrokerSettings, patience: float) -> Iterator[Finding]:
+    with Prober(settings) as prober:
+        if prober.link.connected:
+            yield from _gateway(prober, settings, patience)
+        else:
+            yield Finding("FAILED", "operator", prober.link.detail)
+
+
+def _gateway(prober: Prober, settings: BrokerSettings, patience: float) -> Iterator[Finding]:
+    if not (trip := prober.trip(patience)):
+        zone = f" for the zone {settings.zone}" if isinstance(settings, NodeSettings) else ""
+        words = (
+            f"no answer in {patience:g} s. Either no gateway runs{zone} with the topic prefix "
+            f"'{settings.topic_prefix}', or the broker does not let us write {prober.outward} and read "
+            f"{prober.inward} (it must be reloaded after `entrofuse enroll`)"
+        )
+        yield Finding("FAILED", "gateway", words)
+        return
+    yield Finding("ok", "gateway", f"answered in {trip.seconds * 1000:.0f} ms")
+    if isinstance(settings, NodeSettings):
+        yield _node_rights(prober.trespasses(patience))
+    else:
+        yield Finding("ok", "rights", "may ask the gateway, and read its answers")
+    if isinstance(settings, ServiceSettings):
+        ours, theirs = settings.window.total_seconds(), trip.answer.window
+        if not math.isclose(ours, theirs):
+            yield Finding(
+                "FAILED", "window", f"{ours:g}s here and {theirs:g}s at the gateway, which fuses only its own"
+            )
+    yield _clock(trip)
+
+
+def _node_rights(trespasses: list[str] | None) -> Finding:
+    if trespasses is None:
+        return Finding("warning", "rights", "may publish as itself; the test of what else it may do got no answer")
+    if trespasses:
+        words = f"the broker also lets this node {' and '.join(trespasses)}; `entrofuse init` writes rules against that"
+        return Finding("warning", "rights", words)
+    return Finding("ok", "rights", "may publish as itself, and neither as another node nor as the gateway")
+
+
+def _clock(trip: Trip) -> Finding:
+    ahead = trip.asked + trip.seconds / 2 - trip.answer.now
+    ntp = "set by NTP" if ntp_synchronised() else "not set by NTP"
+    if abs(ahead) <= CLOCK_TOLERANCE + trip.seconds / 2:
+        return Finding("ok", "clock", f"within {abs(ahead) + trip.seconds / 2:.2f} s of the gateway's, and {ntp}")
+    words = (
+        f"{abs(ahead):.0f} s {'ahead of' if ahead > 0 else 'behind'} the gateway's, and {ntp}: it reads "
+        f"{iso_time(int(trip.asked))}. Check `timedatectl` on both. A node without NTP goes by the gateway's time"
+    )
+    return Finding("FAILED", "clock", words)
+
+
+def _is_local(settings: BrokerSettings) -> bool:
+    return all(address.encrypted or is_loopback(address.host) for address in settings.addresses)

@@ -1,0 +1,74 @@
+import json
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.rig import Service
+from tests.site.invoking import run
+
+needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+
+
+def written(folder, kind):
+    run("init", folder, "--host", "127.0.0.1")
+    run("enroll", "one", "--zone", "roof", "--site", folder)
+    config = folder / ("gateway.toml" if kind == "gateway" else "nodes/one/node.toml")
+    run("systemd", "--config", config)
+    return config.with_name(f"entrofuse-{kind}.service")
+
+
+def options(unit):
+    return dict(line.split("=", 1) for line in unit.read_text().splitlines() if "=" in line and line[0] != "#")
+
+
+def analyze(*arguments):
+    return subprocess.run(["systemd-analyze", *arguments], capture_output=True, text=True)
+
+
+@needs_systemd
+@pytest.mark.parametrize("kind", ["node", "gateway"])
+def test_units_pass_systemds_checks_even_with_awkward_paths(kind, tmp_path):
+    unit = shutil.copy(written(tmp_path / "100% a $site", kind), tmp_path)
+    verified = analyze("verify", unit)
+    assert verified.returncode == 0 and "entrofuse" not in verified.stderr, verified.stderr
+    assert analyze("security", "--offline=true", "--threshold=30", unit).returncode == 0
+
+
+@needs_systemd
+def test_a_node_keeps_its_serial_ports_and_may_ask_about_the_clock(tmp_path):
+    unit = written(tmp_path, "node")
+    exposure = json.loads(analyze("security", "--offline=true", "--json=short", unit).stdout)
+    guards = {row["json_field"] for row in exposure if row["set"]}
+    assert not guards & {"PrivateDevices", "DeviceAllow", "ProtectClock", "PrivateUsers", "SystemCallFilter_clock"}
+    assert {"CapabilityBoundingSet_CAP_SYS_TIME", "NoNewPrivileges", "UserOrDynamicUser", "ProtectSystem"} <= guards
+    assert options(unit)["SupplementaryGroups"] == "dialout"
+    assert Path(options(unit)["ReadWritePaths"]).is_dir()
+
+
+def test_the_gateway_cannot_see_the_authority_and_a_unit_never_replaces_a_secret(tmp_path):
+    assert f"InaccessiblePaths=-{tmp_path}/authority\n" in written(tmp_path, "gateway").read_text()
+    config = tmp_path / "gateway.toml"
+    for taken in (config, tmp_path / "authority/ca.key"):
+        assert "is not a unit" in run("systemd", "--config", config, "--out", taken, ok=False)
+    assert "neither" in run("systemd", "--config", tmp_path / "operators/operator/operator.toml", ok=False)
+
+
+@pytest.mark.parametrize("kind", ["node", "gateway"])
+def test_the_units_command_feeds_the_watchdog_with_no_broker(kind, secured, monkeypatch):
+    service = secured.node("one") if kind == "node" else secured.gateway(wait=False)
+    service.kill()
+    run("systemd", "--config", service.command[service.command.index("--config") + 1])
+    unit = options(secured.folder / f"entrofuse-{kind}.service")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{(name := os.urandom(8).hex())}")
+        systemd.settimeout(30)
+        monkeypatch.setenv("NOTIFY_SOCKET", f"@{name}")
+        service = secured.run(Service(shlex.split(unit["ExecStart"]), secured.folder / "unit.log"))
+        for _ in range(2 if kind == "node" else 1):
+            assert systemd.recv(100).split() == [b"READY=1", b"WATCHDOG=1"]
+        assert service.stop() == 0
