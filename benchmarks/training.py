@@ -1,4 +1,4 @@
-"""Training against its targets: `python -m benchmarks.training [PART...]`. All parts take about ten minutes."""
+"""Training against its targets: `python -m benchmarks.training [PART...]`. All parts take about a quarter of an hour."""
 
 import sys
 import time
@@ -145,7 +145,6 @@ def speed():
         f"`namp_india_2015`, {len(rows):,} rows": data.Task(rows, rows[:10], "bucket"),
         "50,000 simulated rows of 16 features": data.simulated(50_000, 16, 10),
         "5,000 simulated rows of 128 features": data.simulated(5_000, 128, 10),
-        "50,000 simulated rows of 128 features": data.simulated(50_000, 128, 10),
     }
     for name, task in tasks.items():
         done = run(task)

@@ -12,7 +12,7 @@ from entrofuse_models.training.effort import Effort
 from entrofuse_models.training.plan import SCALINGS, Plan
 from entrofuse_models.training.trainer import train
 
-SEEDS = range(5)
+SEEDS = range(3)
 WINDOW_SECONDS = 5
 METHODS = {"the default": Plan(), "no SMOTE": Plan(smote=False), "no grey wolf search": Plan(select=False)}
 STATISTICS = {

@@ -29,6 +29,7 @@ MAX_SINGLE_CHANGES = 8  # features that a climb tries to add, and to drop, one a
 LEAST_GAIN = 0.005  # of the error; less is luck
 C_COST = 0.01  # of the error, for each tenfold C beyond what the overlap of the classes calls for
 WORTH_A_LARGER_MODEL = 0.002
+SVM_OPTIMISM = 1.1
 STAGE = "tuning"
 SHARE_OF_BUDGET = 0.8
 
@@ -55,8 +56,7 @@ def find_recipe(rows: Rows, plan: Plan, effort: Effort) -> Outcome:
         tuned[model] = tuner.tune(model, tuned)
     compared = tuner.compare(list(tuned.values())) if plan.model == "auto" and len(tuned) > 1 else {}
     if plan.model == "auto":
-        good_enough = max(compared.values(), default=0) - WORTH_A_LARGER_MODEL
-        recipe = next(recipe for model, recipe in tuned.items() if compared.get(model, 0) >= good_enough)
+        recipe = tuned[_smallest_of_the_best(compared) if compared else "svm"]
     else:
         recipe = tuned[plan.model]
     shrinking = None
@@ -64,6 +64,12 @@ def find_recipe(rows: Rows, plan: Plan, effort: Effort) -> Outcome:
         shrinking = choose_size(recipe, rows, tuner.folds[-1], plan.seed, effort)
         recipe = replace(recipe, centres=shrinking.centres if shrinking else None)
     return Outcome(recipe, selection.history, compared, shrinking)
+
+
+def _smallest_of_the_best(scores: dict[str, float]) -> str:
+    """The SVM is the best of hundreds tried on these same folds, and trees of a dozen, so its score flatters it."""
+    errors = {model: (1 - f1) * (SVM_OPTIMISM if model == "svm" else 1) for model, f1 in scores.items()}
+    return next(model for model, error in errors.items() if error <= min(errors.values()) + WORTH_A_LARGER_MODEL)
 
 
 class _Tuner:
