@@ -25,6 +25,8 @@ from entrofuse_wire.link import Link
 
 MAX_FILES = 20
 STARTING_SECONDS = 120
+HTTP_PORT = 8080
+UPDATE_AFTER = 3.0  # seconds of play, at the least, so that the first model is seen too
 
 
 @click.command()
@@ -54,21 +56,25 @@ def command(replay: bool, files: tuple[Path, ...], seconds: float | None, port: 
             return not stopped.is_set()
 
         console.print(f"Training a model to tell low, medium and high {story.lead} ...")
-        training = site.start_training()
+        training = site.start_training("level", "5s")
         if not waited_for(lambda: training.poll() is not None):
             return
         if training.returncode:
             raise site.failure("training")
         view = View(story, (lambda _: None) if console.is_terminal else console.print)
         port = free_port(port)
-        site.start_gateway(port)
+        http = f"127.0.0.1:{free_port(HTTP_PORT if port != HTTP_PORT else 0)}"
+        site.start_gateway(port, http)
         site.start_nodes(port)
+        site.prepare_update()
         broker = BrokerSettings(local_port=port)
-        topics = broker.topics.from_node(ZONE, "+", "summary"), broker.topics.fused(ZONE), broker.topics.health(ZONE)
+        topics = [broker.topics.from_node(ZONE, "+", kind) for kind in ("summary", "status")]
+        topics += broker.topics.fused(ZONE), broker.topics.health(ZONE)
         link = stack.enter_context(Link(broker, "entrofuse-demo", topics, view.heard))
         if not waited_for(lambda: link.connected and site.ports_are_open):
             return
         console.print(f"Running {len(story.nodes)} nodes and a gateway. Ctrl-C stops them.")
+        console.print(f"Live page: http://{http}/")
         console.print(f"Listen in: mosquitto_sub -h 127.0.0.1 -p {port} -t 'entrofuse/#' -v\n")
         if console.is_terminal:
             stack.enter_context(Live(view, console=Console(), refresh_per_second=4))
@@ -93,4 +99,6 @@ def _play(story: Story, site: Site, view: View, stopped: threading.Event, second
         site.check()
         site.send(moment.readings)
         view.played(moment, time.time())
+        if due - first >= UPDATE_AFTER and site.deploy_when_trained():
+            view.note("operator: signing and deploying a model with a fourth class, severe")
     stopped.wait(3 * WINDOW)  # for the recordings' last window to come through

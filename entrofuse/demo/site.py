@@ -12,10 +12,13 @@ import numpy as np
 
 from entrofuse.demo.stories import Story, Values
 from entrofuse_bridge.emulators import EmulatedSensor
+from entrofuse_wire.signing import make_keys
 
 ZONE = "roof"
 WINDOW = 1.0
-LEVELS = ("low", "medium", "high")
+LEVELS = ("low", "medium", "high", "severe")
+# The classes are a rule of our own making: each model cuts the lead channel's range at these quantiles.
+CUTS = {"level": [1 / 3, 2 / 3], "finer": [1 / 3, 2 / 3, 5 / 6]}
 
 
 def free_port(wanted: int) -> int:
@@ -37,19 +40,33 @@ class Site:
         self._stack = stack
         self._sensors: dict[tuple[str, str], EmulatedSensor] = {}
         self._services: dict[str, subprocess.Popen[bytes]] = {}
+        self._update: subprocess.Popen[bytes] | None = None
+        make_keys(folder)
 
-    def start_training(self) -> "subprocess.Popen[bytes]":
-        """The class is a rule of our own making: which third of its range the lead channel is in."""
+    def start_training(self, model: str, budget: str) -> "subprocess.Popen[bytes]":
         examples = self._story.examples
         lead = examples[self._story.lead]
-        levels = np.array(LEVELS)[np.searchsorted(np.quantile(lead, [1 / 3, 2 / 3]), lead)]
-        with (self._folder / "examples.csv").open("w", newline="", encoding="utf-8") as file:
+        levels = np.array(LEVELS)[np.searchsorted(np.quantile(lead, CUTS[model]), lead)]
+        with (self._folder / f"{model}.csv").open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([[*examples, "class"], *zip(*examples.values(), levels, strict=True)])
-        options = ["--label", "class", "--features", ",".join(examples), "--missing", "none", "--budget", "5s"]
-        return self._start("training", "train", "examples.csv", *options, "--out", "level.efm")
+        options = ["--label", "class", "--features", ",".join(examples), "--missing", "none", "--budget", budget]
+        return self._start("training", "train", f"{model}.csv", *options, "--out", f"{model}.efm")
 
-    def start_gateway(self, port: int) -> None:
-        self._start_service("gateway", "gateway", f'local_port = {port}\nstate_dir = "gateway"\n')
+    def prepare_update(self) -> None:
+        self._update = self.start_training("finer", "1s")
+
+    def deploy_when_trained(self) -> bool:
+        """True the once that it does."""
+        if not self._update or self._update.poll() is None:
+            return False
+        if self._update.returncode:
+            raise self.failure("training")
+        self._update = None
+        self._start("deploy", "deploy", "finer.efm", "--key", "signing.key", "--config", "gateway.toml", "--soak", "2s")
+        return True
+
+    def start_gateway(self, port: int, http: str) -> None:
+        self._start_service("gateway", "gateway", f'local_port = {port}\nhttp = "{http}"\nstate_dir = "gateway"\n')
 
     def start_nodes(self, port: int) -> None:
         for number, node in enumerate(self._story.nodes):
@@ -82,7 +99,7 @@ class Site:
         return ValueError(f"the demo's {name} failed: {' '.join(last_lines)}")
 
     def _start_service(self, name: str, command: str, settings: str, tables: str = "") -> None:
-        text = f'{settings}window = "{WINDOW:g}s"\nmodel = "level.efm"\n{tables}'
+        text = f'{settings}window = "{WINDOW:g}s"\nmodel = "level.efm"\ntrust = ["signing.pub"]\n{tables}'
         (self._folder / f"{name}.toml").write_text(text, encoding="utf-8")
         self._services[name] = self._start(name, command, "--config", f"{name}.toml")
 

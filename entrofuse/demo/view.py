@@ -14,7 +14,7 @@ from entrofuse.demo.site import WINDOW
 from entrofuse.demo.stories import Moment, Story
 from entrofuse_models.channels import CHANNELS
 from entrofuse_models.windows import window_start
-from entrofuse_wire.messages import Reading, RefusedError, Summary, decode
+from entrofuse_wire.messages import Reading, RefusedError, Status, Summary, decode
 from entrofuse_wire.reports import FusedReport, HealthChange
 
 TREND_WINDOWS = 24
@@ -22,6 +22,13 @@ _BARS = "▁▂▃▄▅▆▇█"
 _TRUTH = "true value"
 _AVERAGE = "plain average"
 _FUSED = "FUSED"
+_GATEWAY = "the gateway"
+_UPDATE_WORDS = {
+    "downloading": "has verified the signature, and fetches {}",
+    "checking": "tries {} in a child process",
+    "refused": "refused {}",
+    "failed": "has left {}",
+}
 
 
 class View:
@@ -36,7 +43,9 @@ class View:
         self._states: dict[str, str] = {}
         self._fused: FusedReport | None = None
         self._trends: defaultdict[str, deque[float | None]] = defaultdict(lambda: deque(maxlen=TREND_WINDOWS))
-        self._events: deque[str] = deque(maxlen=4)
+        self._events: deque[str] = deque(maxlen=6)
+        self._models: dict[str, str | None] = {}
+        self._updates: dict[str, str] = {}
 
     def played(self, moment: Moment, now: float) -> None:
         with self._lock:
@@ -46,10 +55,16 @@ class View:
                     self._say(f"simulation: {moment.caption}")
             self._caption = moment.caption
 
+    def note(self, event: str) -> None:
+        with self._lock:
+            self._note(event)
+
     def heard(self, topic: str, payload: bytes) -> None:
         with self._lock, suppress(RefusedError):
             if topic.endswith("/summary"):
                 self._summary(decode(payload, Summary))
+            elif topic.endswith("/status"):
+                self._status(decode(payload, Status))
             elif topic.endswith("/fused"):
                 self._report(decode(payload, FusedReport))
             else:
@@ -57,7 +72,32 @@ class View:
 
     def __rich__(self) -> RenderableType:
         with self._lock:
-            return Group(Text(self._caption, "bold"), self._table(), *(Text(event, "dim") for event in self._events))
+            events = (Text(event, "dim") for event in self._events)
+            return Group(Text(self._caption, "bold"), self._table(), *self._model_lines(), *events)
+
+    def _note(self, event: str) -> None:
+        self._events.append(event)
+        self._say(event)
+
+    def _model_lines(self) -> list[Text]:
+        users = defaultdict(list)
+        for name in (*self._story.nodes, _GATEWAY):
+            users[self._models.get(name)].append(name)
+        return [Text(f"model {model}: {', '.join(names)}", "magenta") for model, names in users.items() if model]
+
+    def _runs(self, name: str, model: str | None) -> None:
+        if self._models.get(name, model) != model:
+            self._note(f"update: {name} now runs {model}")
+        self._models[name] = model
+
+    def _status(self, status: Status) -> None:
+        for update in status.updates[-1:]:
+            if update.state != "done" and update.state != self._updates.get(status.node):
+                words = _UPDATE_WORDS[update.state].format(update.what)
+                self._note(": ".join(filter(None, ("update", f"{status.node} {words}", update.reason))))
+            self._updates[status.node] = update.state
+        if status.online:
+            self._runs(status.node, status.model)
 
     def _summary(self, summary: Summary) -> None:
         for window in summary.windows:
@@ -68,10 +108,10 @@ class View:
     def _change(self, change: HealthChange) -> None:
         if change.channel == self._story.lead:
             self._states[change.node] = change.state
-            self._events.append(f"gateway: {change.node} is {change.state}: {change.reason}")
-            self._say(self._events[-1])
+            self._note(f"gateway: {change.node} is {change.state}: {change.reason}")
 
     def _report(self, report: FusedReport) -> None:
+        self._runs(_GATEWAY, report.model)
         time = report.time.timestamp()
         self._shown, truths = self._arrived[time], self._truths[time]
         for by_slot in (self._arrived, self._truths):

@@ -11,10 +11,13 @@ import sys
 import sysconfig
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import psutil
 import pytest
 
+from entrofuse.demo.site import LEVELS
+from entrofuse.demo.stories import NODES
 from tests.rig import ENTROFUSE, free_port
 from tests.waiting import wait_for
 
@@ -45,18 +48,21 @@ def is_gone(process):
         return True
 
 
-def test_a_sensor_goes_bad_the_fused_value_stays_right_and_ctrl_c_leaves_nothing(tmp_path):
+def test_a_sensor_goes_bad_the_fused_value_stays_right_an_update_arrives_and_ctrl_c_leaves_nothing(tmp_path):
     with demo(tmp_path) as (process, output):
         assert "SIMULATED" in output()
         children, folder = process.children(), Path(process.children()[0].cwd())
         wait_for(lambda: output().partition("east is stuck")[2].count("fused") >= 8, 90)
+        wait_for(lambda: set(re.findall(r"update: (.*) now runs finer-", output())) == {*NODES, "the gateway"}, 90)
+        with urlopen(re.search(r"Live page: (\S+)", output())[1]) as page:
+            assert b"<html" in page.read()
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(60) == 0
     assert len(children) >= 4 and all(map(is_gone, children)) and not folder.exists()
     figures = re.findall(r"east ([\d.]+),.* fused ([\d.]+),.* true value ([\d.]+); class (\w+)", output())
     assert all(float(fused) == pytest.approx(float(truth), abs=2.5) for _, fused, truth, _ in figures[-8:])
     assert max(abs(float(east) - float(truth)) for east, _, truth, _ in figures) > 5
-    assert figures[-1][3] in ("low", "medium", "high")
+    assert figures[-1][3] in LEVELS
 
 
 def test_replay_shows_a_subscriber_summaries_and_fused_values_that_follow_the_recordings(tmp_path, data):
@@ -74,7 +80,7 @@ def test_replay_shows_a_subscriber_summaries_and_fused_values_that_follow_the_re
     summaries = [message for message in messages if "windows" in message]
     assert {summary["node"] for summary in summaries} == {file.stem for file in files}
     window = summaries[-1]["windows"][-1]
-    assert window["label"] in ("low", "medium", "high") and window["sensors"]["board"]["pm2_5"]["entropy"] > -5
+    assert window["label"] in LEVELS and window["sensors"]["board"]["pm2_5"]["entropy"] > -5
     with files[0].open() as file:
         recorded = [float(row["pm2.5_cf_1"]) for row in csv.DictReader(file)][:240]
     hours = [sum(recorded[row : row + 6]) / 6 for row in range(0, 240, 6)]
@@ -103,4 +109,4 @@ def test_it_runs_once_installed_beside_a_users_own_modules(tmp_path, source):
         (folder / f"{name}.py").write_text("raise SystemExit('a file of the user was imported')")
     with demo(folder, "--seconds", "9", program=[environment / "bin/entrofuse"]) as (process, output):
         assert process.wait(60) == 0
-    assert re.search(r"fused [\d.]+,.*class (low|medium|high)", output())
+    assert re.search(r"fused [\d.]+,.*class (low|medium|high|severe)", output())

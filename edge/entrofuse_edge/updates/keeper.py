@@ -26,14 +26,16 @@ class WatchedModel(Model):
     """Its first answers leave marks on the shelf, by which the next run can tell that it killed this one."""
 
     def __init__(self, bundle: Bundle, shelf: Shelf, sha256: str) -> None:
+        self._watch = partial(shelf.counting_deaths, sha256, "running")
+        self._answers_to_watch = 0
         with shelf.counting_deaths(sha256, "loading"):
             super().__init__(bundle)
-        self._watch = partial(shelf.counting_deaths, sha256, "running")
-        self._answers_given = 0
+            self.check()  # onnxruntime may have been upgraded since its trial
+        self._answers_to_watch = WATCHED_ANSWERS
 
     def predict(self, rows: ArrayLike, *, allow_empty: bool = False) -> list[Any]:
-        self._answers_given += 1
-        with self._watch() if self._answers_given <= WATCHED_ANSWERS else nullcontext():
+        self._answers_to_watch -= 1
+        with self._watch() if self._answers_to_watch >= 0 else nullcontext():
             return super().predict(rows, allow_empty=allow_empty)
 
 

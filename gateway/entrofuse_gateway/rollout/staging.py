@@ -116,13 +116,14 @@ class Rollout:
             return []
         stuck = {node for node in self.waiting & busy.keys() if busy[node].is_silent(now)}
         unasked = [nodes[node] for node in self.waiting - self.flights.keys() - stuck if nodes[node].online]
-        free = [record for record in unasked if record.id not in busy]
         if self.saved.state == "canary":
+            unasked = self._recall_canaries(unasked, busy, now)
             room = self._room_for_canaries(len(unasked), nodes, now)
         if self.saved.state != "canary":
             room = MOST_AT_ONCE - len(self.active(nodes, now))
         if self.saved.state != "done" and not any(self._in_state("done")):
             room *= self._may_go_on(bool(unasked), self.active(nodes, now))
+        free = [record for record in unasked if record.id not in busy]
         for record in _best_first(free)[:room] if room > 0 else ():
             self.flights[record.id] = Flight(_boot(record), now, now)
         self.idle = not self.active(nodes, now) and not (unasked and room > 0)
@@ -137,6 +138,14 @@ class Rollout:
         """Nodes that are at work on it, or may only be restarting."""
         flights = self.flights.items()
         return {node for node, f in flights if not f.is_silent(now) and (f.answered or nodes[node].online)}
+
+    def _recall_canaries(self, unasked: list[NodeRecord], busy: Mapping[str, Flight], now: float) -> list[NodeRecord]:
+        """A canary stays one through a restart, its own or the gateway's. Returns the other nodes."""
+        for record in unasked:
+            answer = self.saved.answers.get(record.id)
+            if answer and answer.update.state != "refused" and record.id not in busy:
+                self.flights[record.id] = Flight(_boot(record), now, now)
+        return [record for record in unasked if record.id not in self.flights]
 
     def _room_for_canaries(self, unasked: int, nodes: Mapping[str, NodeRecord], now: float) -> int:
         answers, active = self.saved.answers, self.active(nodes, now)
@@ -175,9 +184,12 @@ def _boot(record: NodeRecord) -> str:
 
 def _best_first(records: Iterable[NodeRecord]) -> list[NodeRecord]:
     """Nodes with sound sensors, which will really use a model, and one of each zone before a second of any."""
-    ranks, places = Counter[str](), {}
-    ordered = sorted(records, key=lambda record: (not record.status, bool(record.flagged), record.id))
-    for record in ordered:
-        places[record.id] = not record.status, bool(record.flagged), ranks[record.zone]
+    ranks, places = Counter[str](), []
+    for record in sorted(records, key=lambda record: (_is_doubtful(record), record.id)):
+        places.append((_is_doubtful(record), ranks[record.zone], record.id, record))
         ranks[record.zone] += 1
-    return sorted(ordered, key=lambda record: places[record.id])
+    return [record for *_, record in sorted(places)]
+
+
+def _is_doubtful(record: NodeRecord) -> bool:
+    return not record.status or record.newest_slot is None or bool(record.flagged)

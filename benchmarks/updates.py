@@ -1,0 +1,149 @@
+"""Updates against real Mosquitto with the generated mutual-TLS configuration. `python -m benchmarks.updates`
+
+Arguments: the number of nodes (50) and of SIGKILLs (200). Sensors are emulated, and every node is a real process.
+"""
+
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+
+from tests.rig import unix
+from tests.site.secured import SecuredRig
+from tests.updates.bundles import Owner, classifier, model_id
+from tests.waiting import wait_for
+
+MODEL_BYTES = 1 << 20
+KILLED_NODES = 4  # side by side, so that their waits overlap
+
+
+def deploy(rig, owner, content, *options):
+    (rig.folder / "model.efm").write_bytes(content)
+    rig.command("deploy", "model.efm", "--key", owner.key_file, "--config", "gateway.toml", *options)
+
+
+def start_fleet(rig, owner, names, **settings):
+    rig.enroll(*names)
+    rig.broker()
+    rig.gateway(trust=[owner.public_file])
+    nodes = {name: rig.node(name, trust=[owner.public_file], **settings) for name in names}
+    wait_for(lambda: sum(node["online"] for node in rig.status()["nodes"]) == len(names), 300)
+    return nodes
+
+
+def spread(folder, count, window):
+    with SecuredRig(folder, window) as rig:
+        owner, model = Owner(folder / "keys"), classifier("new", padding=MODEL_BYTES)
+        nodes = start_fleet(rig, owner, [f"n{number}" for number in range(count)])
+        started = time.monotonic()
+        deploy(rig, owner, model, "--wait")
+        seconds = time.monotonic() - started
+        running = sum(node["model"] == model_id(model) for node in rig.status()["nodes"])
+        memory = max(psutil.Process(node.process.pid).memory_info().rss for node in nodes.values())
+        for node in nodes.values():
+            node.process.terminate()
+        for node in nodes.values():
+            node.process.wait(60)
+            if not node.log.endswith("; 0 windows waiting\n"):
+                node.start()
+                wait_for(lambda node=node: node.log.count("broker connected") > 1)
+                time.sleep(2)
+                node.stop()
+        rows = rig.export()
+        closed = {(name, *window) for name, node in nodes.items() for window in node.closed}
+        lost = closed - {(row["node"], row["boot"], int(row["seq"])) for row in rows}
+        # A window that was never made would be in neither set, so the grid is checked as well.
+        gaps = 0
+        for name, node in nodes.items():
+            own = [row for row in rows if (row["node"], row["boot"]) == (name, node.closed[0][0])]
+            times = [unix(row["time"]) for row in own if int(row["count"])]
+            gaps += round((max(times) - min(times)) / float(own[0]["seconds"])) + 1 - len(set(times))
+        cells = (
+            count,
+            window,
+            f"{seconds:.1f} s",
+            running,
+            f"{len(lost)} of {len(closed):,}",
+            gaps,
+            f"{memory >> 20} MiB",
+        )
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def kills(folder, count):
+    """Each round deploys a new model, and kills each node at a random moment after its offer."""
+    luck, stages, working, rounds = random.Random(0), Counter(), 0, 0
+    (folder / "first.efm").write_bytes(old := classifier("v0"))
+    with SecuredRig(folder, "200ms") as rig, ThreadPoolExecutor(KILLED_NODES) as pool:
+        owner, names = Owner(folder / "keys"), [f"n{number}" for number in range(KILLED_NODES)]
+        nodes = start_fleet(rig, owner, names, model="first.efm")
+        listener = rig.listener("entrofuse/roof/node/+/summary")
+        offers = rig.listener("entrofuse/roof/to/+/offer")
+        span = None
+        while stages.total() < count:
+            rounds += 1
+            new = classifier(f"v{rounds}", padding=MODEL_BYTES)
+            sound = {(model_id(old), f"v{rounds - 1}"), (model_id(new), f"v{rounds}")}
+            listener.heard.clear()
+            offers.heard.clear()
+            delays = [span and luck.uniform(0, 1.1 * span) for _ in names]
+            victims = [
+                pool.submit(interrupt, name, nodes[name], delay, model_id(new), offers, listener)
+                for name, delay in zip(names, delays, strict=True)
+            ]
+            deploy(rig, owner, new, "--canaries", "0")
+            results = [victim.result() for victim in victims]
+            if span is None:  # the first round is not cut short, and shows how long an update takes
+                span = max(results)
+            else:
+                for stage, first_answer in results:
+                    stages[stage] += 1
+                    working += first_answer in sound
+            wait_for(lambda new=new: {node["model"] for node in rig.status()["nodes"]} == {model_id(new)}, 120)
+            old = new
+        assert not any("Traceback" in service.log for service in rig.services)
+    print("\n| SIGKILLs | Working model in the first window after | Killed while |\n|---|---|---|")
+    print(f"| {stages.total()} | {working} | {', '.join(f'{stage} {n}' for stage, n in stages.most_common())} |")
+
+
+def interrupt(name, node, delay, model, offers, listener):
+    """Returns the stage at which the node died and its next run's first answer; with no delay, an update's length."""
+    wait_for(lambda: any(model in offer["order"] for offer in offers.on(f"/{name}/offer")), 120)
+    offered = time.monotonic()
+    if delay is None:
+        wait_for(lambda: f"{model}: done" in node.log, 120)
+        return time.monotonic() - offered
+    time.sleep(delay)
+    node.kill()
+    log = node.log
+    stages = {"done": "just switched", "checking": "trying or switching", "downloading": "downloading"}
+    stage = next((words for state, words in stages.items() if f"{model}: {state}" in log), "verifying")
+    node.start()
+
+    def first_answer():
+        summaries = [summary for summary in listener.on(f"/{name}/summary") if summary["boot"] not in log]
+        return next(((w["model"], w["label"]) for summary in summaries for w in summary["windows"]), None)
+
+    return stage, wait_for(first_answer, 120)
+
+
+def main(nodes=50, sigkills=200):
+    with tempfile.TemporaryDirectory() as name:
+        print(
+            "| Nodes | Window | `deploy --wait` | Took it | Windows lost | Gaps | Largest node |\n" + "|---" * 7 + "|"
+        )
+        for window in ("1s", "60s") if nodes else ():
+            (folder := Path(name) / window).mkdir()
+            spread(folder, nodes, window)
+        if sigkills:
+            (folder := Path(name) / "kills").mkdir()
+            kills(folder, sigkills)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
