@@ -20,6 +20,7 @@ with atheris.instrument_imports(include=["entrofuse_wire", "entrofuse_gateway"])
     from entrofuse_gateway.inbox import Arrival
     from entrofuse_gateway.intake import Intake
     from entrofuse_gateway.store import Store
+    from entrofuse_gateway.timekeeper import Timekeeper
     from entrofuse_gateway.zone import Zone
     from entrofuse_wire.clock import Clock
     from entrofuse_wire.messages import Ack, RefusedError, SensorStatus, Stamp, Status, decode, encode, unpack_window
@@ -48,7 +49,7 @@ def check(store, payload):
     clock, fleet = Clock(), Fleet(60, [])
     clock.look(0, NOW, True)
     arrivals = [Arrival(NodeTopic("roof", "a", kind), payload, 0) for kind in ("summary", "status")]
-    acks, reported = Intake(60, store, fleet, clock).take(arrivals)
+    acks, reported = Intake(60, store, fleet, Timekeeper(clock, fleet)).take(arrivals)
     if not acks and not fleet.nodes:
         return
     fleet.sweep(NOW + 1000, NOW)

@@ -30,11 +30,13 @@ from entrofuse_gateway.embedded_broker import embedded_broker
 with embedded_broker(int(sys.argv[1])):
     signal.pause()
 """
-# Runs entrofuse with a wall clock that is off by the number of seconds in a file.
+# Runs entrofuse without NTP, with a wall clock that is off by the number of seconds in a file.
 WITH_WRONG_CLOCK = """
 import sys, time
 from pathlib import Path
 from entrofuse.cli import main
+from entrofuse_wire import clock
+clock.ntp_synchronised = lambda: False  # as the kernel says of a clock that is wrong
 error, true_time = Path(sys.argv.pop(1)), time.time
 time.time = lambda: true_time() + float(error.read_text())
 main()
@@ -114,6 +116,10 @@ class Service:
         self.process.send_signal(signal.SIGTERM)
         return self.process.wait(30)
 
+    def set_clock_error(self, seconds):
+        (new := self.clock_file.with_suffix(".new")).write_text(str(seconds))
+        new.replace(self.clock_file)
+
     @property
     def alive(self):
         return self.process.poll() is None
@@ -132,10 +138,6 @@ class Node(Service):
     def wait_to_close(self, more):
         wanted = len(self.closed) + more
         wait_for(lambda: len(self.closed) >= wanted, 60)
-
-    def set_clock_error(self, seconds):
-        (new := self.clock_file.with_suffix(".new")).write_text(str(seconds))
-        new.replace(self.clock_file)
 
 
 class Listener:
@@ -185,10 +187,10 @@ class Rig(ExitStack):
             command = [MOSQUITTO, "-c", config]
         return self.run(Service(command, self.folder / "broker.log", self.port))
 
-    def gateway(self, name="gateway", wait=True, **settings):
+    def gateway(self, name="gateway", wait=True, clock_error=None, **settings):
         config = self.folder / f"{name}.toml"
         config.write_text(toml(self._shared(name) | {"http": f"127.0.0.1:{free_port()}"} | settings))
-        gateway = self.run(Service([*ENTROFUSE, "gateway", "--config", config], self.folder / f"{name}.log"))
+        gateway = self.run(self._service(Service, name, clock_error, "gateway", "--config", config))
         if wait:
             wait_for(lambda: "broker connected" in gateway.log or not gateway.alive)
             assert gateway.alive, gateway.log
@@ -202,16 +204,13 @@ class Rig(ExitStack):
         emulated.table = {"name": name, "type": kind, "port": emulated.link, "warmup": "0s"}
         return emulated
 
-    def node(self, name, sensors=None, clock_error=None, **settings):
+    def node(self, name, sensors=None, clock_error=None, verbose=True, **settings):
         sensors = [self.sensor(f"{name}-dust")] if sensors is None else sensors
         config = self.folder / f"{name}.toml"
         tables = [getattr(sensor, "table", sensor) for sensor in sensors]
         config.write_text(toml(self._shared(name) | {"id": name, "zone": "roof"} | settings, tables))
-        clock_file = self.folder / f"{name}.clock"
-        program = ENTROFUSE if clock_error is None else [sys.executable, "-P", "-c", WITH_WRONG_CLOCK, clock_file]
-        node = Node([*program, "node", "--config", config, "--verbose"], self.folder / f"{name}.log")
-        node.sensors, node.clock_file = sensors, clock_file
-        node.set_clock_error(clock_error)
+        node = self._service(Node, name, clock_error, "node", "--config", config, *["--verbose"] * verbose)
+        node.sensors = sensors
         return self.run(node)
 
     def listener(self, topic="entrofuse/#"):
@@ -250,6 +249,14 @@ class Rig(ExitStack):
     def status(self, node=None):
         report = json.loads(self.command("status", "--config", "gateway.toml", "--json"))
         return next((entry for entry in report["nodes"] if entry["id"] == node), {}) if node else report
+
+    def _service(self, kind, name, clock_error, *arguments):
+        clock_file = self.folder / f"{name}.clock"
+        program = ENTROFUSE if clock_error is None else [sys.executable, "-P", "-c", WITH_WRONG_CLOCK, clock_file]
+        service = kind([*program, *arguments], self.folder / f"{name}.log")
+        service.clock_file = clock_file
+        service.set_clock_error(clock_error)
+        return service
 
     def _shared(self, name):
         return {"broker": f"mqtt://127.0.0.1:{self.port}", "state_dir": f"state-{name}", "window": self.window}

@@ -9,8 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from entrofuse_edge.outbox_file import OutboxFile, Record, salvage
+from entrofuse_edge.outbox_file import OutboxFile, Record
 from entrofuse_edge.retiming import retimed
+from entrofuse_edge.salvage import salvage
 from entrofuse_wire.clock import Timebase
 from entrofuse_wire.messages import Window, pack_window, unpack_window
 from entrofuse_wire.state_folder import is_damage
@@ -68,8 +69,9 @@ class Outbox:
             self.lost["disk_failed"] += 1
 
     def set_timebase(self, base: Timebase) -> None:
-        self._base = base
-        self.save()
+        if base != self._base:
+            self._base = base
+            self.save()
 
     def remove(self, boot: str, seqs: list[int]) -> None:
         """Forget delivered windows. The file follows with the next write, to spare the card a commit."""

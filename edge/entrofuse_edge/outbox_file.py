@@ -1,21 +1,13 @@
 """The outbox's SQLite file. Everything here raises `sqlite3.Error` when the disk or the file fails."""
 
-import mmap
-import re
 import sqlite3
-import zlib
-from array import array
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from entrofuse_wire.clock import RANK, Timebase
-from entrofuse_wire.messages import MAX_MESSAGE_BYTES, unpack_window
-from entrofuse_wire.state_folder import stored_format
+from entrofuse_wire.state_folder import DamagedError, stored_format
 
 FORMAT = 1
 BOOT_LENGTH = 16
@@ -50,17 +42,21 @@ class OutboxFile:
         self._reserve_pages = min(RESERVE_BYTES // PAGE, self._limit_pages // 2)
         self.count: int = 0
         self._db = sqlite3.connect(path, isolation_level=None)
+        self._db.text_factory = lambda text: text.decode(errors="replace")
         try:
             self._prepare(path)
-        except Exception:
+        except Exception as error:
             self._db.close()
+            # Plain SQL that works on any sound outbox has failed, or SQLite's own complaint is not even text.
+            if isinstance(error, UnicodeDecodeError) or getattr(error, "sqlite_errorname", "") == "SQLITE_ERROR":
+                raise DamagedError(error) from None
             raise
 
     def close(self) -> None:
         self._db.close()
 
     def counters(self) -> dict[str, int]:
-        return dict(self._db.execute("SELECT name, value FROM counters"))
+        return dict(self._db.execute("SELECT name, value FROM counters WHERE typeof(value) = 'integer' AND value >= 0"))
 
     def timebase(self, boot: str) -> Timebase | None:
         row = self._db.execute("SELECT offset, source, since FROM runs WHERE boot = ?", (boot,)).fetchone()
@@ -135,7 +131,7 @@ class OutboxFile:
         )
         if not version:
             self._db.executescript(_SCHEMA)
-        self.count = self._db.execute("SELECT count(*) FROM windows").fetchone()[0]
+        self._check()
         with suppress(sqlite3.OperationalError), self.transaction():
             self._db.execute(
                 "DELETE FROM runs WHERE NOT EXISTS "
@@ -143,6 +139,19 @@ class OutboxFile:
             )
         with suppress(sqlite3.OperationalError):  # on a disk that is already full, work with what there is
             self._reserve()
+
+    def _check(self) -> None:
+        """Damage that SQLite works around could leave windows that are never sent."""
+        with closing(sqlite3.connect(":memory:")) as fresh:
+            schema = "SELECT CAST(sql AS BLOB) FROM sqlite_master WHERE name != 'ballast' ORDER BY name"
+            same_schema = fresh.executescript(_SCHEMA).execute(schema).fetchall() == self._db.execute(schema).fetchall()
+        if not same_schema or self._db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+            raise DamagedError("it fails its integrity check")
+        self.count, of_known_runs = self._db.execute(
+            f"SELECT count(*), count(boot) FROM windows LEFT JOIN runs ON runs.id = windows.id >> {_SEQ_BITS}"
+        ).fetchone()
+        if self.count != of_known_runs:
+            raise DamagedError("it has windows of no known run")
 
     def _reserve(self) -> None:
         wanted = min(self._reserve_pages, self._limit_pages - self._used_pages() - 8)
@@ -164,22 +173,3 @@ class OutboxFile:
 
 
 _KEY = f"((SELECT id FROM runs WHERE boot = ?) << {_SEQ_BITS}) + ?"
-
-
-def salvage(path: Path) -> Iterator[Record]:
-    """Find whole windows in a damaged file without SQLite's help. Their checksums tell which are whole."""
-    if not path.stat().st_size:
-        return
-    places: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        for start in map(re.Match.end, re.finditer(rb"[0-9a-f]{%d}(?=\x78\x01)" % BOOT_LENGTH, content)):
-            with suppress(zlib.error, ValueError):
-                stream, candidate = zlib.decompressobj(), content[start : start + PAGE]
-                stream.decompress(candidate, MAX_MESSAGE_BYTES)
-                packed = candidate.removesuffix(stream.unused_data)
-                seq = unpack_window(packed).seq
-                places[content[start - BOOT_LENGTH : start].decode()].extend((seq, start, start + len(packed)))
-        for boot, found in places.items():
-            # In order, or the new file's pages would be half empty and the windows might not fit.
-            for seq, start, end in np.unique(np.reshape(found, (-1, 3)), axis=0):
-                yield Record(boot, int(seq), content[start:end])

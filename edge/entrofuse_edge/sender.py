@@ -1,5 +1,6 @@
 """Decides what leaves the outbox and when: live windows first, then the backlog, again until acknowledged."""
 
+import logging
 import math
 import random
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,8 @@ from entrofuse_edge.outbox import Entry, Outbox
 from entrofuse_edge.retiming import retimed
 from entrofuse_wire.clock import Clock
 from entrofuse_wire.messages import VERSION, Ack, Stamp, Summary, Window, batches, encode
+
+log = logging.getLogger(__name__)
 
 MAX_BACKLOG_FLIGHTS = 8
 FIRST_TIMEOUT = 5.0
@@ -66,6 +69,7 @@ class Sender:
         if ack.stamp is None or ack.stamp.boot != self._boot:
             return
         self._clock.hear(ack.stamp.monotonic, arrived, ack.now, ack.clock)
+        self._outbox.set_timebase(self._clock.base)
         # The gateway answers in order, so a message older than this answer is not going to get one.
         self._flights = [flight for flight in self._flights if flight.sent > ack.stamp.monotonic]
         if ack.seqs:
@@ -81,6 +85,8 @@ class Sender:
         if now >= self._release_at:
             self._live, self._resting, self._release_at, self._live_sent = self._resting, {}, math.inf, False
         if any(flight.expires <= now and not flight.live for flight in self._flights):
+            if online and self._timeout == FIRST_TIMEOUT:
+                log.warning("no gateway acknowledges our windows, so they are kept; is one running for this zone?")
             self._allowance, self._timeout = 1, min(2 * self._timeout, LONGEST_TIMEOUT)
         self._flights = [flight for flight in self._flights if flight.expires > now]
         if not online:

@@ -66,7 +66,10 @@ class Clock:
         source: ClockSource = "ntp" if synchronised else "unknown"
         leased = self.told_at is not None and now - self.told_at < PEER_LEASE
         if not (leased and source == self.base.source):
+            before = self.base.offset
             self._consider(offset, offset, source, now)
+            if abs(self.base.offset - before) > 1:
+                self.told_at = None  # no peer has checked this time
 
     def hear(self, asked: float, answered: float, peer_time: float, source: ClockSource) -> None:
         """Consider a peer's clock, which read `peer_time` at some moment between two monotonic times."""

@@ -70,7 +70,7 @@ def _prepare(value: Any, kind: inspect.Type, where: str, folder: Path) -> Any:
     match _bare(kind), value:
         case inspect.TimeDeltaType(), _:
             return _duration(value)
-        case inspect.CustomType(), str():
+        case inspect.CustomType(), str() if value.strip():
             return folder / Path(value).expanduser()
         case inspect.StructType(cls=cls), dict():
             return build_settings(cls, value, where, folder)

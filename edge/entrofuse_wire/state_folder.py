@@ -7,6 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+MAX_FORMAT = 100_000  # a higher number is no future format, but a damaged header
+
+
+class DamagedError(sqlite3.DatabaseError):
+    sqlite_errorname = "SQLITE_CORRUPT"
+
 
 @contextmanager
 def owning(folder: Path, service: str) -> Iterator[None]:
@@ -28,6 +34,8 @@ def owning(folder: Path, service: str) -> Iterator[None]:
 def stored_format(database: sqlite3.Connection, path: Path, newest: int) -> int:
     """The database's format version, 0 while it is empty. A newer one is refused and left untouched."""
     version: int = database.execute("PRAGMA user_version").fetchone()[0]
+    if not 0 <= version <= MAX_FORMAT:
+        raise DamagedError("its header is damaged")
     if version > newest:
         raise ValueError(
             f"{path} has format version {version}, from a newer Entrofuse; this one reads up to {newest}. "

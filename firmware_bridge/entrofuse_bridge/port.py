@@ -121,7 +121,7 @@ class SensorPort:
                 last_name_check = now
 
             if pause:
-                time.sleep(pause)
+                self._stopping.wait(pause)
                 now, pause = time.monotonic(), 0
             ready = poller.poll(1000 * min(_NAME_CHECK_SECONDS, max(0, session.deadline() - now)))
             if self._stopping.is_set():

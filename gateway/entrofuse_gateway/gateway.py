@@ -13,10 +13,11 @@ import msgspec
 from entrofuse_gateway.chores import Chores
 from entrofuse_gateway.fleet import Fleet, NodeRecord
 from entrofuse_gateway.inbox import Arrival, Inbox
-from entrofuse_gateway.intake import CLOCK_TOLERANCE, Intake
+from entrofuse_gateway.intake import Intake
 from entrofuse_gateway.parts import Core, Part
 from entrofuse_gateway.settings import GatewaySettings
 from entrofuse_gateway.store import FILE_NAME, Store, explaining_failures
+from entrofuse_gateway.timekeeper import TOLERANCE, Timekeeper
 from entrofuse_gateway.zones import Zones
 from entrofuse_models.inference import load_model
 from entrofuse_wire.clock import Clock, monotonic
@@ -84,7 +85,9 @@ class Gateway:
         settings, store, topics = self._settings, self._store, self._topics
         records = [msgspec.json.decode(saved, type=NodeRecord) for saved in store.load_all("node")]
         self._fleet = fleet = Fleet(self._seconds, records)
-        self._intake = Intake(self._seconds, store, fleet, self._clock)
+        self._timekeeper = Timekeeper(self._clock, fleet)
+        self._timekeeper.not_before(float(store.load("store", "time") or 0))
+        self._intake = Intake(self._seconds, store, fleet, self._timekeeper)
         self._zones = Zones(settings, store, fleet, self._model)
         subscriptions = [topics.from_node(zone, "+", "+") for zone in dict.fromkeys(settings.zones or ["+"])]
         subscriptions.append(topics.request("+", "+"))
@@ -189,12 +192,8 @@ class Gateway:
 
     def _tick(self) -> None:
         before = self._clock.base.offset
-        self._clock.look_at_system()
-        # Without NTP of its own, a gateway goes by most of its nodes' NTP.
-        agreed = self._fleet.clock_offset(self._clock.base.offset)
-        if self._clock.base.source != "ntp" and abs(agreed - self._clock.base.offset) > 2 * CLOCK_TOLERANCE:
-            self._clock.hear(now := monotonic(), now, now + agreed, "gateway")
-        if abs(shift := self._clock.base.offset - before) > CLOCK_TOLERANCE:
+        self._timekeeper.tick()
+        if abs(shift := self._clock.base.offset - before) > TOLERANCE:
             log.warning("the time moved by %+.1f s", shift)
             self._listening_since = self._clock.now()
         self._fleet.sweep(self._clock.now(), self._listening_since if self._link.connected else math.inf)
@@ -210,7 +209,7 @@ class Gateway:
         if self._store_error:
             problems.insert(0, f"the store cannot be written ({self._store_error}); nodes keep their windows")
         zones, refused = list(self._settings.zones), dict(self._fleet.refused)
-        return GatewayReport(self._id, zones, self._intake.clock_source, refused, problems)
+        return GatewayReport(self._id, zones, self._timekeeper.source, refused, problems)
 
     @contextmanager
     def _surviving(self) -> Iterator[None]:

@@ -8,11 +8,11 @@ from entrofuse_gateway.fleet import Fleet, NodeRecord
 from entrofuse_gateway.inbox import Arrival
 from entrofuse_gateway.lineup import grace, slot_of
 from entrofuse_gateway.store import Store, StoredWindow
-from entrofuse_wire.clock import RANK, Clock, ClockSource
+from entrofuse_gateway.timekeeper import TOLERANCE, Timekeeper
+from entrofuse_wire.clock import RANK
 from entrofuse_wire.messages import VERSION, Ack, RefusedError, Stamp, Status, Summary, Window, decode
 from entrofuse_wire.topics import NodeTopic
 
-CLOCK_TOLERANCE = 1.0
 MAX_NAME_LENGTH = 64
 
 
@@ -30,16 +30,12 @@ class Outcome(NamedTuple):
 
 
 class Intake:
-    def __init__(self, seconds: float, store: Store, fleet: Fleet, clock: Clock) -> None:
+    def __init__(self, seconds: float, store: Store, fleet: Fleet, timekeeper: Timekeeper) -> None:
         self._seconds = seconds
         self._store = store
         self._fleet = fleet
-        self._clock = clock
-
-    @property
-    def clock_source(self) -> ClockSource:
-        """What the gateway's time is worth to a node."""
-        return "ntp" if self._clock.base.source == "ntp" else "gateway"
+        self._timekeeper = timekeeper
+        self._clock = timekeeper.clock
 
     def take(self, arrivals: Sequence[Arrival]) -> Outcome:
         """Returns only after the commit, so no acknowledgement exists for a window that is not on disk."""
@@ -62,38 +58,38 @@ class Intake:
         message = decode(arrival.payload, Summary) if kind == "summary" else decode(arrival.payload, Status)
         if message.node != node:
             raise RefusedError("wrong_node", f"its payload names {message.node}")
+        if stamp := message.stamp:
+            self._timekeeper.hear(node, stamp, arrival.at)
         now = arrival.at + self._clock.base.offset
         seqs = []
         if isinstance(message, Status):
             record = self._fleet.take_status(zone, message, now)
-            if not message.stamp:
+            if not stamp:
                 return
         else:
             record = self._fleet.heard(zone, node, now)
             # Unacknowledged, these come again with the right time, which the answer tells.
-            if not self._must_set_its_clock(message.stamp, now):
+            if not self._must_set_its_clock(stamp, now):
                 for window in message.windows:
                     self._store_window(record, message, window, now, outcome)
                 seqs = [window.seq for window in message.windows]
-        if stamp := message.stamp:
-            self._fleet.note_clock(node, stamp.now - arrival.at if stamp.clock == "ntp" else None)
         # A twin's status would always look out of date, and the two would be asked in turn without end.
         stale = not record.status or (stamp and stamp.boot != record.status.boot and "duplicate" not in record.problems)
         wanted = bool(stale) and isinstance(message, Summary)
-        ack = Ack(VERSION, message.boot, seqs, stamp, self._clock.now(), self.clock_source, wanted)
+        ack = Ack(VERSION, message.boot, seqs, stamp, self._clock.now(), self._timekeeper.source, wanted)
         outcome.acks.append((arrival.topic, ack))
 
     def _must_set_its_clock(self, stamp: Stamp | None, now: float) -> bool:
-        if stamp is None or stamp.checked or RANK[stamp.clock] > RANK[self.clock_source]:
+        if stamp is None or stamp.checked or RANK[stamp.clock] > RANK[self._timekeeper.source]:
             return False
-        return stamp.clock == "unknown" or abs(stamp.now - now) > CLOCK_TOLERANCE
+        return stamp.clock == "unknown" or abs(stamp.now - now) > TOLERANCE
 
     def _store_window(self, record: NodeRecord, message: Summary, window: Window, now: float, outcome: Outcome) -> None:
         time = window.time.timestamp()
-        early = time - now > 2 * CLOCK_TOLERANCE
+        early = time - now > 2 * TOLERANCE
         if early:
             self._fleet.note(record, "clock", "its windows lie in the future; its clock or the gateway's is wrong", now)
-            if RANK[window.clock or "unknown"] <= RANK[self.clock_source]:
+            if RANK[window.clock or "unknown"] <= RANK[self._timekeeper.source]:
                 window.clock = "unknown"
         fits = math.isclose(window.seconds, self._seconds)
         if not fits:

@@ -19,7 +19,7 @@ def slot_readings(windows: Iterable[StoredWindow]) -> SlotReadings:
     labels: dict[str, str] = {}
     whole_from: dict[str, str] = {}
     for node, boot, window in sorted(windows, key=lambda stored: (stored.window.partial, stored.boot)):
-        if whole_from.get(node, boot) != boot:
+        if node in whole_from and (whole_from[node] != boot or not window.partial):
             continue
         if not window.partial:
             whole_from[node] = boot

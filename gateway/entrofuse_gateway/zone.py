@@ -62,7 +62,9 @@ class Zone:
             return None
         names = source_names(gathered.readings)
         channels = {
-            channel: FusedChannel(f.value, f.low, f.high, [names[source] for source in f.sources], f.state, f.entropy)
+            channel: FusedChannel(
+                f.value, f.low, f.high, sorted(names[source] for source in f.sources), f.state, f.entropy
+            )
             for channel, f in slot.channels.items()
         }
         self._aqi.add(time, slot.channels)

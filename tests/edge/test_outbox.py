@@ -1,3 +1,6 @@
+import random
+from contextlib import closing
+
 import pytest
 
 from entrofuse_edge.outbox import Outbox
@@ -69,6 +72,32 @@ def test_damage_in_the_middle_costs_only_the_windows_there(tmp_path, while_runni
     assert 1790 <= len(set(waiting(outbox))) == len(outbox) < 1800
     assert "damaged" in outbox.problems[0]
     assert outbox.lost["damaged"] == (1800 - len(outbox) if while_running else 0)
+
+
+@pytest.mark.parametrize("channels", [12, 80, 256])
+def test_windows_of_any_size_are_saved_from_a_file_without_a_header(tmp_path, channels):
+    filled(opened(tmp_path), range(20), channels=channels).close()
+    with (tmp_path / "outbox.sqlite").open("r+b") as file:
+        file.write(bytes(PAGE))
+    assert waiting(opened(tmp_path, NEXT_BOOT)) == list(range(20))
+
+
+def test_no_damage_to_its_first_pages_stops_it_or_strands_windows(tmp_path):
+    filled(opened(tmp_path, megabytes=1), range(8)).close()
+    sound, chance = (tmp_path / "outbox.sqlite").read_bytes(), random.Random(0)
+    places = [place for place in range(6 * PAGE) if sound[place] and not 60 <= place < 64]  # that is the version
+    for _ in range(60):
+        content = bytearray(sound)
+        content[chance.choice(places)] ^= 1 << chance.randrange(8)
+        (tmp_path / "outbox.sqlite").write_bytes(content)
+        with closing(opened(tmp_path, NEXT_BOOT, megabytes=1)) as outbox:
+            filled(outbox, [100])
+            entries = list(outbox.after(0))
+            assert {entry.window.seq for entry in entries} == {*range(8), 100}
+            for entry in entries:
+                outbox.remove(entry.boot, [entry.window.seq])
+            outbox.save()
+            assert len(outbox) == 0 and not any("cannot be written" in problem for problem in outbox.problems)
 
 
 def test_a_window_that_fails_its_checksum_is_counted(tmp_path):

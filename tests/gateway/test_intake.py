@@ -7,6 +7,7 @@ from entrofuse_gateway.inbox import MAX_SENDER_BYTES, SMALL_BURST, Arrival, Inbo
 from entrofuse_gateway.intake import Intake
 from entrofuse_gateway.retention import retire_excess, retire_old
 from entrofuse_gateway.store import Store
+from entrofuse_gateway.timekeeper import Timekeeper
 from entrofuse_wire.clock import Clock
 from entrofuse_wire.messages import Stamp, Status, Summary, encode
 from entrofuse_wire.topics import NodeTopic
@@ -19,7 +20,7 @@ class Door:
     def __init__(self, folder):
         self.store, self.fleet, clock = Store(folder), Fleet(60, []), Clock()
         clock.look(0, START, False)
-        self.intake = Intake(60, self.store, self.fleet, clock)
+        self.intake = Intake(60, self.store, self.fleet, Timekeeper(clock, self.fleet))
 
     def send(self, seqs, node="a", stamp=None):
         return self.take(node, "summary", Summary(1, node, "boot", [typical_window(seq) for seq in seqs], stamp))

@@ -105,6 +105,22 @@ def test_clock_jumps_both_ways_leave_the_windows_in_step(make_rig):
     wait_for(lambda: rig.status("a")["clock_jumps"] == 2)
 
 
+def test_a_gateway_that_reboots_with_an_old_time_does_not_drag_its_nodes_back(make_rig):
+    rig, started = make_rig(), time.time()
+    rig.broker()
+    gateway, listener, node = rig.gateway(clock_error=0), rig.listener(), rig.node("a", clock_error=0)
+    wait_for(lambda: listener.on("/fused"))
+    gateway.kill()
+    node.wait_to_close(6)
+    gateway.set_clock_error(-3600)
+    gateway.start()
+    node.wait_to_close(4)
+    wait_until_stored(rig, "a", node.closed)
+    rows = sorted(rig.export(), key=lambda row: int(row["seq"]))
+    assert all(0 < b - a < 5 for a, b in pairwise([started - 1, *(unix(row["time"]) for row in rows)]))
+    wait_for(lambda: unix(listener.on("/fused")[-1]["time"]) > time.time() - 3)
+
+
 def test_no_window_spans_a_pause_unnoticed(make_rig):
     rig = make_rig(window="1d")
     rig.broker()
