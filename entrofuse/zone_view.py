@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from entrofuse.terminal import printable
 from entrofuse_models.aqi import CATEGORIES
 from entrofuse_models.channels import CHANNELS
 from entrofuse_wire.reports import FusedReport, HealthChange, NodeReport, ZoneIndex
@@ -46,7 +47,7 @@ class ZoneView:
             self._troubles[_subject(news)] = news.state
 
     def troubles(self) -> list[str]:
-        return [_printable(f"{subject} is {state}") for subject, state in self._troubles.items()]
+        return [printable(f"{subject} is {state}") for subject, state in self._troubles.items()]
 
     def screen(self, now: float, connected: bool) -> RenderableType:
         parts: list[RenderableType] = list(self._readings(now, connected))
@@ -59,7 +60,7 @@ class ZoneView:
         return Group(*parts)
 
     def _readings(self, now: float, connected: bool) -> Iterator[RenderableType]:
-        title = Text.assemble((_printable(self._zone), "bold"), "" if connected else ("  no broker", "bold red"))
+        title = Text.assemble((printable(self._zone), "bold"), "" if connected else ("  no broker", "bold red"))
         if not (report := self._report):
             yield title.append("  waiting for the next window", "dim")
             return
@@ -72,8 +73,8 @@ class ZoneView:
         verdict = Text(style="dim" if stale else "")
         if aqi := report.aqi:
             verdict.append("● ", "" if stale else _COLOURS.get((aqi.standard, aqi.category), ""))
-            verdict.append(f"{_printable(_index(aqi))}  ")
-        yield verdict.append("" if report.label is None else _printable(f"class {report.label}"))
+            verdict.append(f"{printable(_index(aqi))}  ")
+        yield verdict.append("" if report.label is None else printable(f"class {report.label}"))
         yield self._table(report, "dim" if stale else "")
 
     def _table(self, report: FusedReport, style: str) -> Table:
@@ -87,7 +88,7 @@ class ZoneView:
                 f"{len(fused.sources)}" + ("" if fused.state == "ok" else f", {fused.state}"),
                 _sparkline(self._trends[channel]),
             )
-            table.add_row(*(Text(_printable(cell)) for cell in cells), style=style)
+            table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
         return table
 
 
@@ -101,7 +102,7 @@ def line(news: FusedReport | HealthChange) -> str:
         ]
         parts += [_index(news.aqi)] if news.aqi else []
         parts += [] if news.label is None else [f"class {news.label}"]
-    return _printable("  ".join([iso_time(news.time.timestamp()), *parts]))
+    return printable("  ".join([iso_time(news.time.timestamp()), *parts]))
 
 
 def _index(aqi: ZoneIndex) -> str:
@@ -115,8 +116,3 @@ def _subject(change: HealthChange) -> str:
 def _sparkline(values: Sequence[float]) -> str:
     low, span = min(values), max(values) - min(values) or 1
     return "".join(_BARS[round((value - low) / span * (len(_BARS) - 1))] for value in values)
-
-
-def _printable(text: str) -> str:
-    """Nodes' text must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)

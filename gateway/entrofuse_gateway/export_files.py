@@ -11,13 +11,13 @@ from entrofuse_models.spreadsheet import as_text
 from entrofuse_wire.messages import encode
 from entrofuse_wire.times import iso_time
 
-BLOCK_ROWS = 2048
-BLOCKS_IN_ROW_GROUP = 64
+BLOCK_ROWS = 512
+BLOCKS_IN_ROW_GROUP = 128
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
 def write_csv(path: Path, columns: Mapping[str, Kind], rows: Iterable[Row]) -> int:
-    """Works by column, which is over twice as quick as the csv module, where each float is formatted alone."""
+    """Works by column, since formatting each float alone, as the csv module does, would take most of the time."""
     count = 0
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(",".join(columns) + "\n")

@@ -15,6 +15,7 @@ from entrofuse_gateway.latest import Latest
 from entrofuse_gateway.parts import Core
 from entrofuse_gateway.settings import GatewaySettings
 from entrofuse_gateway.store import Store
+from entrofuse_gateway.timekeeper import Timekeeper
 from entrofuse_gateway.web.metrics import render
 from entrofuse_gateway.zones import Zones
 from entrofuse_wire.clock import Clock, Timebase, monotonic
@@ -42,9 +43,11 @@ class Bench:
     def __init__(self, store, settings, records):
         self.sent, self.clock, self.fleet = Outgoing(), Clock(), Fleet(60, records)
         self._zones = Zones(settings, store, self.fleet, None)
-        self._intake = Intake(60, store, self.fleet, self.clock)
+        self._intake = Intake(60, store, self.fleet, Timekeeper(self.clock, self.fleet))
         report = GatewayReport("run", [], "gateway", {}, [])
-        self.core = Core(settings, store, self.fleet, self._zones, self.clock, self.sent, lambda: report, lambda: None)
+        self.core = Core(
+            "run", settings, store, self.fleet, self._zones, self.clock, self.sent, lambda: report, lambda: None
+        )
         self.core.parts.extend([Latest(self.core), HomeAssistant(self.core)])
         self.tell("start")
         self.tell("connected")

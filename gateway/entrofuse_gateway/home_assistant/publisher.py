@@ -58,14 +58,12 @@ class HomeAssistant(Part):
         return [BIRTH_TOPIC] if self._enabled else []
 
     def start(self) -> None:
-        self._gateway_id = self.core.report().id
-        self._latest = Latest.of(self.core)
         for content in self.core.store.load_all(_SAVED) if self._enabled else ():
             saved = msgspec.json.decode(content, type=_Saved)
             self._device((saved.zone, saved.node)).entities = {entity.key: entity for entity in saved.entities}
 
     def stop(self) -> None:
-        if will := self.last_will(self.core.settings, self._gateway_id):
+        if will := self.last_will(self.core.settings, self.core.id):
             self.core.link.publish(*will)
 
     def connected(self) -> None:
@@ -129,7 +127,7 @@ class HomeAssistant(Part):
         if record and record.zone == zone:
             self._show(place, self._node_view(place, record))
         elif node is None and zone in zones:
-            self._show(place, zone_view(self._latest.zone(zone)))
+            self._show(place, zone_view(Latest.of(self.core).zone(zone)))
         elif place in self._devices:
             self._withdraw(place, list(self._devices[place].entities))
 
@@ -137,7 +135,9 @@ class HomeAssistant(Part):
         sources = {key: entity.source for key, entity in self._device(place).entities.items() if entity.source}
         # A dead sensor is still in its node's status. One that is not has been taken out of the settings.
         ports = record.status.sensors if record.status else {}
-        now = self._latest.node(record, [source for source in sources.values() if not ports or source[0] in ports])
+        now = Latest.of(self.core).node(
+            record, [source for source in sources.values() if not ports or source[0] in ports]
+        )
         if now:
             self._withdraw(place, [key for key, source in sources.items() if source not in now.sources])
         return node_view(record, now)
@@ -175,7 +175,7 @@ class HomeAssistant(Part):
             place, key = item = next(iter(self._to_announce))
             device, unwanted = self._devices[place], item in self._unwanted
             entity = device.entities[key]
-            payload = b"" if unwanted else device.config(entity, self._gateway_id)
+            payload = b"" if unwanted else device.config(entity, self.core.id)
             if not self.core.link.publish(device.config_topic(entity), payload, retain=True):
                 break
             del self._to_announce[item]

@@ -1,0 +1,5 @@
+"""Keeps nodes' text from steering a terminal."""
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
