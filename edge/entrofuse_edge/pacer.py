@@ -18,6 +18,7 @@ class Pacer:
         self._states: dict[str, list[str]] = {}
         self._condition: object = None
         self._status_due = -math.inf
+        self._unanswered = 0
 
     def delay(self, window: Window, resting: Set[str], now: float) -> float:
         """How many seconds a closed window waits before it is sent."""
@@ -47,4 +48,7 @@ class Pacer:
             return False
         self._condition = condition
         self._status_due = sending_time(now + period / 10, self._zone, self._window, period)
+        if status.stamp and not status.stamp.checked:  # no gateway has answered yet; one may be about to start
+            self._unanswered += 1
+            self._status_due = min(self._status_due, now + 1.5 ** min(self._unanswered, 30))
         return True

@@ -220,6 +220,19 @@ def test_a_cut_connection_comes_back_and_a_dead_node_is_reported(rig):
     assert not rig.status("a")["online"]
 
 
+def test_a_gateway_soon_knows_who_is_there_even_with_long_windows(make_rig):
+    rig = make_rig("mosquitto", window="1h")
+    rig.broker()
+    listener = rig.listener()
+    rig.node("a")
+    wait_for(lambda: [status for status in listener.on("/a/status") if status["sensors"]["a-dust"]["state"] == "ok"])
+    for _ in range(2):
+        gateway = rig.gateway()
+        wait_for(lambda: rig.status("a").get("online"))
+        gateway.stop()
+        gateway.log_path.write_text("")
+
+
 def test_a_state_folder_has_one_owner(make_rig, cli):
     rig = make_rig()
     rig.broker()
