@@ -16,17 +16,13 @@ from entrofuse_edge.settings import NodeSettings
 from entrofuse_gateway.settings import GatewaySettings
 from entrofuse_models.files import replacing
 
-OWN_USER = "entrofuse"
-
 
 @click.command()
 @config_option
 @click.option(
     "--out", type=click.Path(path_type=Path), show_default="beside the settings file", help="A file, or a folder."
 )
-@click.option(
-    "--user", show_default=f"the file's owner, or {OWN_USER} if that is root", help="Who the service runs as."
-)
+@click.option("--user", show_default="the file's owner; for root, a user of its own", help="Who the service runs as.")
 def command(config: Path, out: Path | None, user: str | None) -> None:
     """Write a hardened systemd unit for the node or gateway of a settings file, and print how to install it."""
     config = config.parent.resolve() / config.name
@@ -34,12 +30,13 @@ def command(config: Path, out: Path | None, user: str | None) -> None:
     if not isinstance(settings, NodeSettings | GatewaySettings):
         raise ValueError(f"{config} has no 'state_dir', so it is neither a node's settings file nor a gateway's")
     owner = machine.user_name(config.stat().st_uid)
-    user = user or (OWN_USER if owner == "root" else owner)
+    kind = "node" if isinstance(settings, NodeSettings) else "gateway"
+    user = user or (f"entrofuse-{kind}" if owner == "root" else owner)
     if not re.fullmatch(r"\w[\w.-]*", user, re.ASCII):
         raise ValueError(f"--user is {user!r}, but must be a user's name")
-    service = _service(config, settings, user)
+    service = _service(kind, config, settings, user)
     out = out or config.parent
-    out = out / f"entrofuse-{service.kind}.service" if out.is_dir() else out
+    out = out / f"entrofuse-{kind}.service" if out.is_dir() else out
     if out.is_file() and not out.read_bytes().startswith(HEADING.encode()):
         raise ValueError(f"{out} exists, and is not a unit that this command wrote; choose another --out")
     with replacing(out) as temporary:
@@ -47,7 +44,7 @@ def command(config: Path, out: Path | None, user: str | None) -> None:
         # The service may write nowhere else, so it cannot make this folder itself.
         service.state.parent.mkdir(parents=True, exist_ok=True)
         make_folder(service.state)
-    name = out.name if out.suffix == ".service" else f"entrofuse-{service.kind}.service"
+    name = out.name if out.suffix == ".service" else f"entrofuse-{kind}.service"
     steps = [
         *(_access_steps(service) if user != owner else []),
         f"sudo install -m 644 {shlex.quote(str(out.absolute()))} {shlex.quote(f'/etc/systemd/system/{name}')}",
@@ -59,15 +56,15 @@ def command(config: Path, out: Path | None, user: str | None) -> None:
         click.echo(f"Warning: {warning}", err=True)
 
 
-def _service(config: Path, settings: NodeSettings | GatewaySettings, user: str) -> Service:
+def _service(kind: str, config: Path, settings: NodeSettings | GatewaySettings, user: str) -> Service:
     files = [config, settings.ca, *(settings.identity or ()), settings.password_file, settings.model, *settings.trust]
     if isinstance(settings, NodeSettings):
-        kind, files, low_port = "node", [*files, *settings.calibrations], False
+        files, low_port = [*files, *settings.calibrations], False
     else:
-        kind, low_port = "gateway", bool(re.search(r":(\d{1,3}|10[01]\d|102[0-3])\Z", settings.http))
+        low_port = bool(re.search(r":(\d{1,3}|10[01]\d|102[0-3])\Z", settings.http))
     reads = [path.resolve() for path in files if path]
     state, site = settings.state_dir.resolve(), Site(config.parent)
-    secrets = site.others_secrets if site.exists else []
+    secrets = site.secrets if site.exists else []
     hidden = [secret for secret in secrets if not any(path.is_relative_to(secret) for path in [state, *reads])]
     return Service(kind, Path(sys.executable), config, user, state, reads, hidden, low_port)
 

@@ -21,6 +21,6 @@ def read_any_settings(path: Path) -> Config:
     keys = {key.lower() for key in table}
     if "sensor" in keys:
         return Config(*read_node_config(path))
-    if "id" in keys:
+    if keys & {"id", "zone"}:
         return Config(build_settings(NodeSettings, table | {"sensor": [{}]}, str(path), path.parent), [])
     return Config(read_gateway_settings(path) if "state_dir" in keys else read_operator_settings(path), [])

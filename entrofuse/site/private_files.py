@@ -1,5 +1,6 @@
 """Writes a site's files: never open to others for a moment, never half written, and never left to root."""
 
+import fcntl
 import os
 import shutil
 import tempfile
@@ -27,6 +28,17 @@ def make_folder(path: Path, mode: int = 0o700) -> None:
     if not path.is_dir():
         path.mkdir(mode)
         _hand_over(path, path.parent)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait until no other command is changing `folder`."""
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(lock)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """A site's folder: its authority, its register, the broker's files, and a folder for each member."""
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +14,7 @@ import msgspec
 from entrofuse.site import machine, mosquitto
 from entrofuse.site.authority import Authority, new_authority, new_key
 from entrofuse.site.member_files import Shared, home_gateway_settings, member_files
-from entrofuse.site.private_files import PUBLIC, SECRET, creating, make_folder, write
+from entrofuse.site.private_files import PUBLIC, SECRET, creating, locked, make_folder, write
 from entrofuse.site.register import Member, Register, Role
 from entrofuse_gateway.settings import GatewaySettings, read_gateway_settings
 from entrofuse_wire.broker_settings import NAME_RULE, Name, check_zone
@@ -37,6 +36,7 @@ class Site:
         self.gateway_file = self.folder / "gateway.toml"
         self.broker_file = self.folder / "mosquitto.conf"
         self.broker_folder = self.folder / "broker"
+        self._broker_key = self.broker_folder / "broker.key"
         self._ca = self.folder / "ca.crt"
         self._private = self.folder / "authority"
         self._register_file = self._private / "register.json"
@@ -47,12 +47,13 @@ class Site:
 
     @property
     def broker_user(self) -> str:
-        return machine.user_name((self.broker_folder / "broker.key").stat().st_uid)
+        return machine.user_name(self._broker_key.stat().st_uid)
 
     @property
-    def others_secrets(self) -> list[Path]:
-        """What the site's gateway has no need to see."""
+    def secrets(self) -> list[Path]:
+        """Where keys lie. A service needs to see only its own."""
         members = [self.folder / f"{role}s" for role in get_args(Role) if role != "gateway"]
+        members += sorted(self.folder.glob("gateways/*"))
         return [self._private, self.broker_folder, *members, self.folder / "signing.key"]
 
     def folder_of(self, role: Role, name: str) -> Path:
@@ -80,8 +81,8 @@ class Site:
         copies = {path: key for path, key in copies.items() if not path.exists() or path.read_bytes() != key}
         folders = [self._private, self.broker_folder, *(self.folder / f"{role}s" for role in get_args(Role))]
         self.folder.mkdir(parents=True, exist_ok=True)
-        with creating(self.gateway_file, self.broker_file, self._ca, *folders, *copies):
-            self._private.mkdir(0o700)
+        with locked(self.folder), creating(self.gateway_file, self.broker_file, self._ca, *folders, *copies):
+            make_folder(self._private)
             write(self._private / "ca.key", key := new_key())
             write(self._ca, new_authority(key), PUBLIC)
             for path, key in copies.items():
@@ -139,11 +140,11 @@ class Site:
         """One change at a time. It is saved if the block succeeds."""
         if not self.exists:
             raise ValueError(f"{self.folder} is not a site; run this in the folder of `entrofuse init`, or give --site")
-        if not os.access(self._private, os.W_OK):
-            owner = machine.user_name(self._private.stat().st_uid)
-            raise ValueError(f"the site in {self.folder} belongs to {owner}; run this as {owner}, or with sudo")
-        with (self._private / "ca.key").open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        # A file that another user wrote would be closed to the broker, or to the site's owner.
+        for path in (self._private, self._broker_key):
+            if os.geteuid() != 0 and (owner := path.stat().st_uid) != os.geteuid():
+                raise ValueError(f"{path} belongs to {machine.user_name(owner)}; run this with sudo")
+        with locked(self.folder):
             register, settings = self._read_register(), read_gateway_settings(self.gateway_file)
             yield register, settings
             self._save(register, settings.topic_prefix)
@@ -177,7 +178,7 @@ class Site:
         register.members.append(member)
 
     def _set_up_broker(self, register: Register) -> None:
-        folder, key = self.broker_folder, self.broker_folder / "broker.key"
+        folder, key = self.broker_folder, self._broker_key
         make_folder(folder)
         if not key.exists():
             write(key, new_key())
@@ -195,7 +196,7 @@ class Site:
         write(self.broker_file, text, PUBLIC)
 
     def _save(self, register: Register, prefix: str) -> None:
-        key = self.broker_folder / "broker.key"
+        key = self._broker_key
         revoked = self._authority().revocation_list(member for member in register.members if member.revoked)
         write(self.broker_folder / "revoked.crl", revoked, owner=key)
         write(self.broker_folder / "acl", mosquitto.access_rules(register.current, Topics(prefix)), owner=key)

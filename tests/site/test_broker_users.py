@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -69,6 +70,28 @@ def test_an_ordinary_users_site(start, open_folder, make_rig):
     assert as_nobody("init", open_folder, "--host", "127.0.0.1", "--port", rig.port).returncode == 0
     serves_and_reloads(rig, site, [*start, MOSQUITTO, "-c", site.broker_file], "nobody", None)
     assert {path.owner() for path in open_folder.rglob("*")} == {"nobody"}  # though root enrolled someone
+
+
+def test_an_ordinary_users_site_can_be_handed_to_the_brokers_own_user(open_folder, make_rig):
+    rig, site = make_rig("mosquitto"), Site(open_folder)
+    os.chown(open_folder, 65534, 65534)
+    assert as_nobody("init", open_folder, "--host", "127.0.0.1", "--port", rig.port).returncode == 0
+    run("init", open_folder, "--refresh")
+    assert "with sudo" in as_nobody("enroll", "one", "--zone", "roof", "--site", open_folder).stderr
+    serves_and_reloads(rig, site, [MOSQUITTO, "-c", site.broker_file], "mosquitto", None)
+
+
+def test_the_printed_steps_let_a_services_user_read_its_own_key_and_no_other(open_folder):
+    run("init", open_folder, "--host", "127.0.0.1")
+    run("enroll", "one", "--zone", "roof", "--site", open_folder)
+    steps = run("systemd", "--config", open_folder / "gateway.toml", "--user", "daemon").splitlines()
+    for step in steps:
+        if step.startswith(("sudo chgrp", "sudo chmod", "sudo chown")):
+            subprocess.run(shlex.split(step)[1:], check=True)
+    run("revoke", "one", "--site", open_folder)
+    assert [key.name for key in open_folder.rglob("*.key") if can_read("daemon", key)] == ["gateway.key"]
+    needed = ["gateway.toml", "ca.crt", "state", "gateways/gateway/gateway.crt", "gateways/gateway/revoked.json"]
+    assert all(can_read("daemon", open_folder / name) for name in needed)
 
 
 def test_roots_site_included_in_debians_service(open_folder, make_rig):

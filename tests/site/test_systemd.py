@@ -53,6 +53,7 @@ def test_a_node_keeps_its_serial_ports_and_may_ask_about_the_clock(tmp_path):
 def test_the_gateway_cannot_see_the_authority_and_a_unit_never_replaces_a_secret(tmp_path):
     assert f"InaccessiblePaths=-{tmp_path}/authority\n" in written(tmp_path, "gateway").read_text()
     config = tmp_path / "gateway.toml"
+    assert "gateways/gateway" not in config.with_name("entrofuse-gateway.service").read_text()
     for taken in (config, tmp_path / "authority/ca.key"):
         assert "is not a unit" in run("systemd", "--config", config, "--out", taken, ok=False)
     assert "neither" in run("systemd", "--config", tmp_path / "operators/operator/operator.toml", ok=False)
