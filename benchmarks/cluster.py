@@ -115,12 +115,12 @@ def main(programs):
         rig.command("deploy", "air.efm", "--key", "keys/signing.key", "--config", "east.toml", "--wait")
         updated = sum(bool(node["model"]) for node in status()["nodes"])
         rig.gateway("rival", broker=urls, zones=["west-1"])
-        clash = wait_for(lambda: [p for g in status()["gateways"] for p in g["problems"] if "also claims" in p], 60)
+        clash = wait_for(lambda: (count := str(status()["gateways"]).count("also claims")) > 1 and count, 60)
     lost, twice = len(closed - counts.keys()), sum(count > 1 for count in counts.values())
     print("| RabbitMQ | Closed | Lost | Stored twice | Online in `status` | Took the model | Clash reported by |")
     print("|---" * 7 + "|")
     fleet = f"{online} of {len(nodes)} | {updated} of {len(nodes)}"
-    print(f"| {version} | {len(closed):,} | {lost} | {twice} | {fleet} | {len(clash)} gateways |")
+    print(f"| {version} | {len(closed):,} | {lost} | {twice} | {fleet} | {clash} gateways |")
     sys.exit(bool(lost or twice))
 
 
