@@ -80,7 +80,8 @@ class Stack(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for held in (folds == fold for fold in range(3)):
             if held.any() and len(np.unique(y[~held])) > 1:
                 scores[held] = self._scores([clone(m).fit(X[~held], y[~held]) for m in self.members], X[held])
-        weights = np.bincount(y)[y] ** -self.balance
+        # The members already favour small classes, and full weights on top of that would find them everywhere.
+        weights = np.bincount(y)[y] ** -min(self.balance, 0.5)
         self.blender_ = LogisticRegression(max_iter=500).fit(scores, self.classes_[y], weights / weights.mean())
         return self
 
