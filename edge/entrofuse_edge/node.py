@@ -42,7 +42,8 @@ class Node:
         self._uplink = settings.uplink_interval.total_seconds()
         first = [load_model(path, self._seconds) for path in filter(None, [settings.model, *settings.calibrations])]
         self._models = NodeModels({slot_of(m.manifest): m for m in first}, lambda *news: self._updates.failed(*news))
-        self._summariser = Summariser(self._seconds, [sensor.name for sensor in config.sensors], self._models)
+        names = [sensor.name for sensor in config.sensors]
+        self._summariser = Summariser(settings.zone, self._seconds, names, self._models)
         self._senses = Senses(config.sensors, self._summariser.channels)
         self._ports = {sensor.name: SensorPort(sensor, partial(self._add, sensor.name)) for sensor in config.sensors}
         self._clock = Clock()

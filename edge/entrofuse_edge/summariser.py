@@ -17,8 +17,9 @@ SILENT = Reading(0, state="silent")
 
 
 class Summariser:
-    def __init__(self, seconds: float, sensor_names: Sequence[str], models: NodeModels) -> None:
+    def __init__(self, zone: str, seconds: float, sensor_names: Sequence[str], models: NodeModels) -> None:
         self.problems: list[str] = []
+        self._zone = zone
         self._seconds = seconds
         self._models = models
         self._checks = {name: SelfCheck(seconds) for name in sensor_names}
@@ -51,6 +52,7 @@ class Summariser:
             clock=raw.clock,
             partial=raw.partial,
             entropy=EntropySettings(ALPHA, BETA),
+            zone=self._zone,
         )
 
     def _known_columns(self, name: str, raw: RawWindow) -> Samples:

@@ -70,6 +70,7 @@ class Window(Struct):
     clock: ClockSource | None = None
     partial: bool = False
     entropy: EntropySettings | None = None
+    zone: Text | None = None  # in which it was taken; its node may have moved since
 
     def __post_init__(self) -> None:
         if not 1900 < self.time.year < 9000:

@@ -4,7 +4,7 @@ import os
 import queue
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from entrofuse_wire.broker_settings import BrokerSettings
@@ -40,8 +40,9 @@ class Operator:
                 if answered == kind:
                     yield payload
 
-    def fleet(self) -> list[FleetReport]:
-        """Every part of every gateway's report."""
+    def fleet(self, whole: bool = True) -> list[FleetReport]:
+        """Every part of every gateway's report. Unless it must be `whole`, one that does not answer is left out."""
+        parts: list[FleetReport] = []
         reports: defaultdict[str, dict[int, FleetReport]] = defaultdict(dict)
         deadline = time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
@@ -50,10 +51,22 @@ class Operator:
                 with suppress(RefusedError):
                     report = decode(payload, FleetReport)
                     reports[report.gateway.id][report.part] = report
-            parts = [report for gateway in reports.values() for _, report in sorted(gateway.items())]
-            if parts and all(len(reports[report.gateway.id]) >= report.parts for report in parts):
+            heard = [report for gateway in reports.values() for _, report in sorted(gateway.items())]
+            parts = [report for report in heard if len(reports[report.gateway.id]) >= report.parts]
+            if parts and len(parts) == len(heard) and not absent_gateways(parts):
                 return parts
+        if parts and not whole:
+            return parts
+        if parts:
+            absent = ", ".join(sorted({*absent_gateways(parts), *reports} - {report.gateway.id for report in parts}))
+            raise ValueError(f"gateway {absent} did not answer in {PATIENCE:.0f} s, though others did; try again")
         raise ValueError(f"no gateway answered through {self.link.detail} in {PATIENCE:.0f} s; is one running?")
+
+
+def absent_gateways(reports: Sequence[FleetReport]) -> list[str]:
+    """The ids of gateways that others know to be there."""
+    peers = {peer for report in reports for peer in report.gateway.peers}
+    return sorted(peers - {report.gateway.id for report in reports})
 
 
 @contextmanager

@@ -108,6 +108,8 @@ class GatewayReport(Struct):
     clock: ClockSource
     refused: dict[str, int]
     problems: list[str]
+    peers: list[str] = []  # the ids of the other gateways that should answer
+    model: str | None = None  # its own classifier
 
 
 class FleetReport(Versioned):
@@ -118,4 +120,3 @@ class FleetReport(Versioned):
     parts: int
     nodes: list[NodeReport]
     rollouts: list[RolloutReport] = field(default_factory=list)
-    model: str | None = None  # the gateway's own

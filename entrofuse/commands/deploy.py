@@ -47,13 +47,13 @@ def command(
         raise click.UsageError("give a BUNDLE, or --new-key")
     signer = Signer(key)
     # It takes the private half, so that a fleet is never handed to a key that nobody holds.
-    heir = Signer(new_key).public if new_key else ""
-    if heir == signer.public:
+    heir = Signer(new_key) if new_key else signer
+    if new_key and heir.public == signer.public:
         raise click.UsageError("--new-key is the same key as --key")
     content, opened = _vetted(bundle) if bundle else (b"", None)
     with session(config, zones, nodes) as fleet:
-        sequence = signer.next_sequence(time.time())
-        order: Install | Rotate = Rotate(VERSION, sequence=sequence, targets=fleet.targets, new_key=heir)
+        sequence = heir.next_sequence(time.time())  # an old key's count may be what has run away
+        order: Install | Rotate = Rotate(VERSION, sequence=sequence, targets=fleet.targets, new_key=heir.public)
         if opened:
             order = Install(
                 VERSION,

@@ -1,5 +1,5 @@
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
@@ -8,7 +8,7 @@ import msgspec
 from entrofuse.commands.service import config_option
 from entrofuse.commands.updating import say, tally
 from entrofuse_gateway.settings import read_operator_settings
-from entrofuse_wire.operator_link import operating
+from entrofuse_wire.operator_link import absent_gateways, operating
 from entrofuse_wire.orders import CLASSIFIER
 from entrofuse_wire.reports import GatewayReport, NodeReport, RolloutReport
 from entrofuse_wire.times import iso_time
@@ -22,17 +22,17 @@ ROLLOUTS_SHOWN = 5
 def command(config: Path, as_json: bool) -> None:
     """Ask the gateways how their nodes are. Of the settings file, only the broker's keys are needed."""
     with operating(read_operator_settings(config)) as operator:
-        reports = operator.fleet()
+        reports = operator.fleet(whole=False)
+    if absent := absent_gateways(reports):
+        say(f"Gateway {', '.join(absent)} did not answer, so its nodes are missing here.", err=True)
     gateways = list({report.gateway.id: report.gateway for report in reports}.values())
     nodes = sorted((node for report in reports for node in report.nodes), key=lambda node: (node.zone, node.id))
     rollouts = sorted((each for report in reports for each in report.rollouts), key=lambda each: each.started)[::-1]
-    models = {report.gateway.id: report.model for report in reports}
     if as_json:
-        described = [msgspec.to_builtins(gateway) | {"model": models[gateway.id]} for gateway in gateways]
-        everything = {"nodes": nodes, "gateways": described, "rollouts": rollouts}
+        everything = {"nodes": nodes, "gateways": gateways, "rollouts": rollouts}
         click.echo(json.dumps(msgspec.to_builtins(everything), indent=2))
         return
-    for line in [*_table(nodes), *_updates(rollouts, models), *_attention(nodes, gateways)]:
+    for line in [*_table(nodes), *_updates(rollouts, gateways), *_attention(nodes, gateways)]:
         say(line)
 
 
@@ -60,8 +60,8 @@ def _calibrations(node: NodeReport) -> Iterator[str]:
             yield f"{name.partition(':')[2]}: {slot.model}"
 
 
-def _updates(rollouts: Sequence[RolloutReport], gateway_models: Mapping[str, str | None]) -> Iterator[str]:
-    for model in filter(None, gateway_models.values()):
+def _updates(rollouts: Sequence[RolloutReport], gateways: Sequence[GatewayReport]) -> Iterator[str]:
+    for model in sorted({gateway.model for gateway in gateways if gateway.model}):
         yield from ("", f"The gateway runs {model}.")
     if rollouts:
         yield from ("", "Updates, newest first:")

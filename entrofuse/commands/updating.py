@@ -12,6 +12,7 @@ import click
 
 from entrofuse.commands.options import DURATION, INPUT_FILE
 from entrofuse.commands.service import config_option
+from entrofuse.terminal import printable
 from entrofuse_gateway.settings import read_operator_settings
 from entrofuse_wire.operator_link import Operator, operating
 from entrofuse_wire.orders import MAX_TARGETS, Submission, Targets, describe
@@ -37,7 +38,7 @@ def order_options(command: Callable[..., None]) -> Any:
 
 
 def say(line: str, err: bool = False) -> None:
-    click.echo("".join(letter if letter.isprintable() else "?" for letter in line), err=err)  # nodes' text stays text
+    click.echo(printable(line), err=err)
 
 
 def tally(counts: Mapping[str, int]) -> str:

@@ -2,6 +2,7 @@
 
 from entrofuse_gateway.inbox import Arrival
 from entrofuse_gateway.parts import Part
+from entrofuse_gateway.peers import Peers
 from entrofuse_gateway.rollout import Rollouts
 from entrofuse_gateway.rollout.progress import abridged
 from entrofuse_wire.messages import VERSION, batches, encode
@@ -14,12 +15,13 @@ class StatusAnswers(Part):
     def received(self, arrival: Arrival) -> None:
         core = self.core
         gateway, missing = core.report(), core.store.missing_windows()
+        gateway.peers = [peer for part in core.parts if isinstance(part, Peers) for peer in part.present()]
+        gateway.model = core.zones.model.id if core.zones.model else None
         nodes = (core.fleet.report(record, missing.get(node, 0)) for node, record in sorted(core.fleet.nodes.items()))
         rollouts = (abridged(each) for part in core.parts if isinstance(part, Rollouts) for each in part.progress())
         parts = list(batches([*nodes, *rollouts])) or [[]]
-        model = core.zones.model.id if core.zones.model else None
         for number, part in enumerate(parts):
             its_nodes = [item for item in part if isinstance(item, NodeReport)]
             its_rollouts = [item for item in part if isinstance(item, RolloutReport)]
-            report = FleetReport(VERSION, gateway, number, len(parts), its_nodes, its_rollouts, model)
+            report = FleetReport(VERSION, gateway, number, len(parts), its_nodes, its_rollouts)
             core.link.publish(core.settings.topics.answer(arrival.topic.node, "status"), encode(report))

@@ -13,6 +13,7 @@ from entrofuse_models.channels import CHANNELS
 
 CPU_SECONDS = 30
 WALL_SECONDS = 120
+NICENESS = 5
 MEMORY_BYTES = 512 << 20
 ROW_SECONDS = 0.1  # of processor time for one answer, which a node's loop waits for
 
@@ -42,23 +43,27 @@ def open_bundle(content: bytes, window_seconds: float | None) -> Bundle:
 
 def try_out(path: Path, rows: list[list[float]]) -> None:
     """Raise `UnfitError` unless the model is allowed, loads, passes its test vectors and answers for `rows`."""
-    try:
-        child = subprocess.run(
-            [sys.executable, "-P", "-m", "entrofuse_models.trial", path],
-            input=msgspec.msgpack.encode(rows),
-            capture_output=True,
-            timeout=WALL_SECONDS,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,  # or Ctrl-C would pass for a crash
-        )
-    except subprocess.TimeoutExpired:
-        raise UnfitError("over_limits", f"its trial took more than {WALL_SECONDS} s") from None
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "entrofuse_models.trial", path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        process_group=0,  # or Ctrl-C would pass for a crash
+    ) as child:
+        # Sampling comes first.
+        os.setpriority(os.PRIO_PROCESS, child.pid, os.getpriority(os.PRIO_PROCESS, 0) + NICENESS)
+        try:
+            refusal, errors = child.communicate(msgspec.msgpack.encode(rows), WALL_SECONDS)
+        except subprocess.TimeoutExpired:
+            child.kill()
+            raise UnfitError("over_limits", f"its trial took more than {WALL_SECONDS} s") from None
     if child.returncode == -signal.SIGXCPU:
         raise UnfitError("over_limits", f"its trial took more than {CPU_SECONDS} s of processor time")
     if child.returncode in (-signal.SIGTERM, -signal.SIGKILL):
         raise UnfitError("interrupted", "its trial was ended from outside, perhaps for lack of memory")
     if child.returncode:
-        last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        last_words = errors.decode(errors="replace").strip().rpartition("\n")[2]
         raise UnfitError("crashes", f"its trial crashed: {last_words or signal.strsignal(abs(child.returncode))}")
-    if child.stdout:
-        raise UnfitError(*msgspec.json.decode(child.stdout, type=tuple[str, str]))
+    if refusal:
+        raise UnfitError(*msgspec.json.decode(refusal, type=tuple[str, str]))

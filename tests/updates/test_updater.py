@@ -2,12 +2,15 @@
 
 import io
 import math
+import threading
 import time
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
 import msgspec
 import numpy as np
+import psutil
 import pytest
 from onnx import TensorProto, helper
 
@@ -23,6 +26,7 @@ from entrofuse_wire.messages import decode
 from entrofuse_wire.orders import BURST_BYTES, Chunk, Offer, Revert, Targets, burst
 from tests.faults import small_disk
 from tests.updates.bundles import Owner, calibration, classifier, graph, model_id
+from tests.waiting import wait_for
 
 GOOD, NEW = classifier("good"), classifier("new", padding=100_000)
 
@@ -31,7 +35,7 @@ class Device:
     def __init__(self, folder, keys, sensor_type="lines", level=10.0):
         self.folder, self.keys, self.fetches = folder, keys, []
         self.senses = Senses([build_sensor({"name": "dust", "type": sensor_type, "port": "absent"}, "")], {"dust": []})
-        if level:
+        for _ in range(3 if level else 0):
             self.senses.add("dust", Samples(("pm2_5",), np.array([[level], [level + 1]], float)))
         self.restart()
 
@@ -99,7 +103,7 @@ def faulty_offers(owner, stranger, old):
     return {
         "unsigned": ("unsigned", Offer(1, signed.order), NEW),
         "wrong key": ("wrong_key", stranger.offer(NEW), NEW),
-        "forged": ("bad_signature", msgspec.structs.replace(stranger.offer(NEW), key=owner.public), NEW),
+        "forged": ("bad_signature", msgspec.structs.replace(stranger.sign(signed.read()), key=owner.public), NEW),
         "altered": ("altered", signed, NEW[:500] + bytes([NEW[500] ^ 1]) + NEW[501:]),
         "truncated": ("truncated", owner.offer(NEW), NEW[:-1]),
         "longer than signed": ("oversized", owner.offer(NEW), NEW + b"."),
@@ -147,6 +151,22 @@ def test_forgeries_get_few_child_processes(owner, device):
 def test_a_model_is_tried_on_the_nodes_own_readings(tmp_path, owner):
     device = Device(tmp_path, (owner.public_file,), level=150)
     assert device.offer(owner.offer(GOOD), GOOD).code == "fails_in_use" and device.label is None
+
+
+def test_a_trial_that_is_ended_from_outside_is_run_again(owner, device):
+    def end_trial():
+        trials = wait_for(lambda: [c for c in psutil.Process().children() if is_trial(c)])
+        trials[0].terminate()
+
+    def is_trial(child):
+        with suppress(psutil.Error):
+            return str(device.folder) in " ".join(child.cmdline())
+
+    offer = owner.offer(GOOD)
+    (stopper := threading.Thread(target=end_trial)).start()
+    assert device.offer(offer, GOOD).state == "checking"
+    stopper.join()
+    assert device.offer(offer).state == "done"
 
 
 def test_a_sensor_that_has_not_spoken_counts_by_its_type_or_is_waited_for(tmp_path, owner):

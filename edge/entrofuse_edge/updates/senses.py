@@ -15,6 +15,7 @@ from entrofuse_models.inference import Model
 from entrofuse_models.windows import STATISTICS, summarise
 
 RECENT_BATCHES = 32
+TELLING_BATCHES = 3
 TRIAL_ROWS = 32
 
 
@@ -27,6 +28,10 @@ class Senses:
 
     def add(self, sensor: str, samples: Samples) -> None:
         self._recent[sensor].append(samples)
+
+    def unheard(self) -> list[str]:
+        """Sensors that may yet name channels: a text sensor can spread them over several lines."""
+        return [s.name for s in self._sensors if len(self._recent[s.name]) < TELLING_BATCHES and not _declared(s)]
 
     def readings(self) -> dict[str, Samples]:
         """Each sensor's latest samples, with an empty column for any other channel that it is known to have."""

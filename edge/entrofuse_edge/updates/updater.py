@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 REPORTED = 8  # offers in a status
 REFUSAL_SECONDS = 600.0  # for this long, a refused offer gets the same answer without another look
 REMEMBERED_REFUSALS = 1000
+INTERRUPTIONS = 3  # of its trial, before an update is refused
 FIRST_WORDS_SECONDS = 20.0  # how long an update waits for a sensor whose channels are not yet known
 
 
@@ -57,6 +58,7 @@ class Updater:
         self._keeper = Keeper(self._shelf, settings.window.total_seconds(), configured, self._note)
         self._download: Download | None = None
         self._waiting_since: float | None = None
+        self._interruptions = 0
         self._report()
 
     def offered(self, offer: Offer) -> None:
@@ -100,7 +102,7 @@ class Updater:
             self._keeper.carry_out(offer)
             self._report(UpdateStatus(offer.id, describe(order), "done"))
             return
-        self._download, self._waiting_since = None, None
+        self._download, self._waiting_since, self._interruptions = None, None, 0
         self._shelf.tidy(self._keeper.ledger, order.sha256)
         self._download = Download(offer, order, self._shelf)
         self._report(UpdateStatus(offer.id, order.model, "downloading"))
@@ -130,15 +132,21 @@ class Updater:
         readings = as_model_sees(bundle.manifest, self._senses.readings(), self._keeper.models)
         if missing := missing_channels(bundle.manifest, readings):
             self._waiting_since = self._waiting_since or monotonic()
-            unheard = [name for name, samples in readings.items() if not samples.channels]
-            why = f"; nothing has come from sensor {unheard[0]} yet" if unheard else ""
+            unheard = self._senses.unheard()
+            why = f"; little or nothing has come from sensor {unheard[0]} yet" if unheard else ""
             reason = f"it needs channels that this node lacks: {', '.join(missing[:10])}{why}"
             if not unheard or monotonic() - self._waiting_since > FIRST_WORDS_SECONDS:
                 raise UpdateError("wrong_channels", reason)
             self._report(UpdateStatus(offer.id, order.model, "checking", reason=reason))
             return
         self._report(UpdateStatus(offer.id, order.model, "checking"))
-        try_out(self._shelf.path(order.sha256), trial_rows(bundle.manifest, readings))
+        try:
+            try_out(self._shelf.path(order.sha256), trial_rows(bundle.manifest, readings))
+        except UnfitError as error:
+            self._interruptions += 1
+            if error.code == "interrupted" and self._interruptions < INTERRUPTIONS:
+                return  # stopping a service ends its children first, which says nothing of the model
+            raise
         self._keeper.carry_out(offer, bundle)
         self._download = None
         self._report(UpdateStatus(offer.id, order.model, "done"))

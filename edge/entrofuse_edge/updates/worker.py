@@ -24,8 +24,6 @@ NEWS_SECONDS = 0.5  # between two statuses that updates cause
 
 
 class UpdateWorker:
-    standing: Standing
-
     def __init__(
         self,
         settings: NodeSettings,
@@ -35,6 +33,7 @@ class UpdateWorker:
         wake: Callable[[], None],
     ) -> None:
         """Loads the models that earlier runs took."""
+        self.standing = Standing(configured, {}, [], [])
         self._wake = wake
         self._has_news = False
         self._news_taken_at = -math.inf
@@ -85,8 +84,9 @@ class UpdateWorker:
             self._wake()
 
     def _show(self, standing: Standing) -> None:
-        self.standing = standing
-        self._on_news()
+        if standing != self.standing:
+            self.standing = standing
+            self._on_news()
 
     def _work(self) -> None:
         while not self._stopping.is_set():

@@ -66,7 +66,8 @@ class OwnModel:
         served = Targets(self._core.settings.zones)
         mine = [r for r in rollouts if isinstance(r.order, Rotate) or r.order.slot == CLASSIFIER]
         sequences = {name: slot.sequence for name, slot in self._ledger.slots.items()}
-        return [r for r in plan([r for r in mine if r.order.targets.cover(served)], sequences) if not r.saved.gateway]
+        planned = plan([r for r in mine if r.order.targets.cover(served)], sequences)
+        return [r for r in planned if not r.saved.gateway and not r.saved.reason]  # one with a reason is held
 
     def _begin(self, rollout: Rollout) -> None:
         offer, order = rollout.saved.offer, rollout.order  # its signature was checked on arrival
