@@ -67,7 +67,12 @@ class SelfCheck:
 
     def update(self, channels: Sequence[str], stats: NDArray[np.float64]) -> list[str]:
         """Take [channels, STATISTICS]; return "ok", "stuck", "noisy" or "silent" for each channel."""
-        return [self._judge(name, *row) for name, row in zip(channels, stats.tolist(), strict=True)]
+        found = {name: self._judge(name, *row) for name, row in zip(channels, stats.tolist(), strict=True)}
+        # A calibration's other inputs keep its result moving after the sensor itself has stuck.
+        for name in channels:
+            if found[name] == "ok" and found.get(f"{name}_raw") in ("stuck", "noisy"):
+                found[name] = found[f"{name}_raw"]
+        return list(found.values())
 
     def _judge(self, name: str, count: float, mean: float, std: float, low: float, high: float, entropy: float) -> str:
         if not count:

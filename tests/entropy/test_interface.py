@@ -79,6 +79,8 @@ def test_any_finite_series_has_a_finite_entropy(x):
         ({"estimator": "integral", "x": np.arange(1e5), "bandwidth": 1e-3}, "wider bandwidth"),
         ({"neighbours": 3}, "not of resubstitution"),
         ({"axis": 2}, "axis 2"),
+        ({"axis": None}, "no axis None"),
+        ({"axis": 0.5}, "no axis 0.5"),
         ({"x": []}, "no samples"),
         ({"x": 3.0}, "not a single value"),
         ({"x": ["a", "b"]}, "real numbers"),

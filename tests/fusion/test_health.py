@@ -1,5 +1,7 @@
 """Which source is named, when, and when it is trusted again."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -32,7 +34,7 @@ def test_one_bad_sensor_of_three_is_named_soon_even_from_the_start(fault, start,
     assert result.error(truth).max() < 1.0
     assert {fused.state for fused in result.fused} == {"ok"}
     assert [source.node for source in result.fused[-1].sources] == ["0", "2"]
-    assert result.slots[-1].trust == {"0": 1, "1": 0, "2": 1}
+    assert list(result.slots[-1].trust.values()) == [1, 0, 1]
 
 
 @pytest.mark.parametrize("samples", [1, 2, 2000])
@@ -65,6 +67,41 @@ def test_constant_sensors_are_not_blamed_when_another_goes_bad(count, fault):
     assert (result.states[19:, 0] != "ok").all()
     assert (result.states[:, 1:] == "ok").all()
     assert result.value == pytest.approx(12)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.parametrize("samples", [1, 10])
+@pytest.mark.parametrize("channel", ["humidity", "pm2_5", "temperature"])
+def test_air_too_slow_to_move_a_step_in_a_window_still_shows_who_is_stuck(channel, samples, count):
+    truth = air(100, samples, swing=12, period=600)
+    readings = sensors(truth, count, noise=0.1).round()
+    assert run(readings, channel, 60).changes == []
+    readings[0] = 20
+    result = run(readings, channel, 60)
+    assert [(change.source.node, change.state) for change in result.changes] == [("0", "stuck")]
+    assert result.states[80, 0] == "stuck"
+    assert result.error(truth)[85:].max() < 0.8
+
+
+def test_sensors_in_still_air_are_not_stuck_because_another_drifts():
+    samples = np.full((3, 300, 10), 20.0)
+    samples[0] += np.linspace(0, 20, 300)[:, None]
+    assert (run(samples).states[:, 1:] == "ok").all()
+
+
+def test_a_sensor_dead_at_zero_is_not_said_to_follow_the_air():
+    samples = sensors(air(70, 1, swing=2, period=70), noise=0.7, seed=78)
+    samples[0] = 0
+    assert [change.state for change in run(samples).changes] == ["disagrees", "stuck"]
+
+
+def test_a_drift_is_measured_from_where_the_sensor_used_to_read():
+    samples = sensors(air(260), noise=0.1)
+    samples[0] += np.clip(np.arange(260) / 4 - 50, 0, None)[:, None] - 6
+    result = run(samples, seconds=HOUR)
+    at = list(result.states[:, 0]).index("drifting")
+    said = re.fullmatch("has crept to (.+) µg/m³ above its usual place among its peers", result.changes[0].reason)
+    assert float(said[1]) == pytest.approx(at / 4 - 50, abs=0.5)
 
 
 @pytest.mark.parametrize(("channel", "level", "end"), [("humidity", 90, 100), ("pm2_5", 6, 0)])
@@ -127,7 +164,7 @@ def test_a_coarse_sensor_beside_fine_ones_is_not_stuck():
         (lambda x, rng: x * 0 + 61, "stuck", "stays at 61 µg/m³"),
         (lambda x, rng: x + 15, "offset", "15 µg/m³ above its peers"),
         (lambda x, rng: x * 2, "gain", "2 times as much"),
-        (lambda x, rng: x - np.linspace(0, 15, x.size).reshape(x.shape), "drifting", "crept away"),
+        (lambda x, rng: x - np.linspace(0, 15, x.size).reshape(x.shape), "drifting", "crept to"),
         (lambda x, rng: x + rng.normal(0, 15, x.shape), "noisy", "scatters"),
         (lambda x, rng: x + 200 * (rng.random(x.shape) < 0.03), "spiking", "spikes"),
         (lambda x, rng: x + 65535, "out_of_range", "cannot measure"),
@@ -185,7 +222,7 @@ def test_two_that_disagree_from_the_start_are_disputed():
     assert all(fused.low < 20 and fused.high > 80 for fused in result.fused)
     assert result.value == pytest.approx(50, abs=1)
     assert list(result.states[-1]) == ["disputed", "disputed"]
-    assert result.slots[-1].trust == {"0": 0, "1": 0}
+    assert list(result.slots[-1].trust.values()) == [0, 0]
 
 
 def test_two_that_creep_apart_are_disputed_until_they_agree_again():
@@ -215,7 +252,7 @@ def test_a_lone_source_flagged_by_its_node_gives_a_value_that_is_not_trusted():
     samples[0, 15:35] = 23
     result = run(samples)
     assert (result.fused[34].value, result.fused[34].state) == (23, "unreliable")
-    assert result.slots[34].trust == {"0": 0}
+    assert list(result.slots[34].trust.values()) == [0]
     assert [change.state for change in result.changes] == ["stuck", "ok"]
     assert result.fused[35].state == "ok"
 

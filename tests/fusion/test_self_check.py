@@ -20,6 +20,15 @@ def test_a_lively_channel_that_freezes_is_stuck_until_it_moves(samples, within, 
     assert set(found[12 + within : 35]) == {"stuck"}
 
 
+def test_a_calibrated_channel_is_stuck_when_its_sensor_is_though_other_inputs_move_it():
+    raw, humidity = sensors(air(30), 2, noise=2)
+    raw[15:] = 20
+    check = SelfCheck(1)
+    channels = ["pm2_5", "humidity", "pm2_5_raw"]
+    found = [check.update(channels, s) for s in statistics(np.array([raw - humidity / 5, humidity, raw]), "pm2_5")]
+    assert (found[14], found[-1]) == (["ok"] * 3, ["stuck", "ok", "stuck"])
+
+
 def test_whole_numbers_that_freeze_are_stuck():
     readings = np.round(sensors(air(30), 1, noise=1)[0])
     readings[15:] = 20

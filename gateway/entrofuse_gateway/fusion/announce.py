@@ -69,8 +69,10 @@ def _explain(
     def amount(value: float | None) -> str:
         return f"{value:.4g} {known.unit}" if known else f"{value:.4g}"
 
+    def away(distance: float) -> str:
+        return f"{amount(float(f'{abs(distance):.2g}'))} {'above' if distance > 0 else 'below'}"
+
     error = evidence.value[i] - result.level[i]
-    distance = f"{amount(float(f'{abs(error):.2g}'))} {'above' if error > 0 else 'below'} its peers"
     match state:
         case "stuck":
             return f"stays at {amount(reading.mean)} while its peers vary"
@@ -81,9 +83,11 @@ def _explain(
         case "out_of_range":
             return f"reads {amount(reading.mean)}, which such a sensor cannot measure"
         case "drifting":
-            return f"has crept away, and reads {amount(reading.mean)} where its peers give {amount(result.level[i])}"
+            row = memory.rows[place]  # its calibration has followed part of the way
+            drift = error * evidence.gain[i] + row["fit"]["error"] - row["first_error"]
+            return f"has crept to {away(drift)} its usual place among its peers"
         case "offset":
-            return f"follows the air, but steadily reads {distance}"
+            return f"follows the air, but steadily reads {away(error)} its peers"
         case "gain":
             fit = memory.rows["trouble_fit"][place]
             gain = (1 + fit["cov"] / fit["level_var"]) / evidence.gain[i]
@@ -92,4 +96,4 @@ def _explain(
             apart = amount(evidence.upper[i] - evidence.lower[i])
             return f"the sources are {apart} apart, and nothing shows which is right"
         case _:
-            return f"reads {distance}"
+            return f"reads {away(error)} its peers"

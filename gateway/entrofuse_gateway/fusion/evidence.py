@@ -61,6 +61,8 @@ class Evidence:
     motion: Floats
     roughness: Floats
     spread: Floats  # log of its spread inside the window over its peers'
+    step: Floats  # in which it reports
+    repeats: Mask  # every sample has the value that its last window had
     missed: Floats  # windows of its present flat run in which peers moved
     jump: Floats  # how far it has jumped, unlike its peers, and not come back
     credit: Floats
@@ -117,7 +119,7 @@ def weigh(
     movement = np.maximum(window.max - window.min, np.abs(move))
     movers = credit * (~wild & (past["jump"] == 0) & (movement > ROUNDING * step))
     peers_moved = (2 * groups.sum(movers) > groups.sum(credit) - credit) & (groups.mean(movement, movers) > step)
-    missed = flat * (fresh * past["missed"] + peers_moved)
+    missed = flat * (fresh * past["missed"] + (peers_moved | (fresh & past["left_behind"])))
     asleep = ~resting & (missed >= ASLEEP_WINDOWS + np.floor(past["usual_missed"]))
     stuck = asleep & (missed >= np.maximum(STUCK_WINDOWS, PATIENCE * past["usual_missed"]))
     credit[asleep] *= ASLEEP_CREDIT
@@ -153,6 +155,8 @@ def weigh(
         motion=motion,
         roughness=roughness,
         spread=spread,
+        step=step,
+        repeats=flat & fresh,
         missed=missed,
         jump=jump,
         credit=credit,

@@ -5,8 +5,8 @@ import numpy as np
 from entrofuse_gateway.fusion import fits
 from entrofuse_gateway.fusion.estimate import Estimate, surprise
 from entrofuse_gateway.fusion.evidence import AFTER_JUMP, AGREES, ASLEEP_WINDOWS, DISAGREES, Evidence
-from entrofuse_gateway.fusion.expected import tolerance_at
-from entrofuse_gateway.fusion.groups import Groups, Mask
+from entrofuse_gateway.fusion.expected import NEGLIGIBLE, ROUNDING, tolerance_at
+from entrofuse_gateway.fusion.groups import MARGIN, Groups, Mask
 from entrofuse_gateway.fusion.memory import Rows, forget_calibration
 from entrofuse_gateway.fusion.spans import Spans
 from entrofuse_gateway.fusion.window import Window
@@ -61,6 +61,7 @@ def judge(
     # A stuck source that jumps back gets a window's grace before its trouble is given another name.
     woken = (evidence.missed == 0) & (rows["missed"] == 0)
     rows["missed"] = np.where(evidence.resting, np.minimum(evidence.missed, ASLEEP_WINDOWS), evidence.missed)
+    _follow_flat_runs(rows, evidence, result, groups)
 
     np.copyto(rows["disputed_since"], time, where=rows["disputes"] == 0)
     in_dispute = evidence.disputed & result.used & result.reliable
@@ -76,13 +77,25 @@ def judge(
     _name_trouble(rows, evidence, bad & (suspicion == FLAG_AT), woken, time)
 
 
+def _follow_flat_runs(rows: Rows, evidence: Evidence, result: Estimate, groups: Groups) -> None:
+    """Slow air moves by less than a step in any one window, so it shows a stuck source only over the whole run."""
+    np.copyto(rows["flat_from"], result.level, where=~evidence.repeats)
+    np.copyto(rows["learned_before"], rows["learned"], where=~evidence.repeats | evidence.resting)
+    limit = np.maximum(ROUNDING * evidence.step, NEGLIGIBLE * tolerance_at(rows, rows["flat_from"]))
+    behind = rows["known"] & (np.abs(result.level - rows["flat_from"]) > limit)
+    # If most are flat, the level was moved by one that drifts.
+    few = groups.mean(1.0 * behind, evidence.credit) < 0.5 + MARGIN
+    rows["left_behind"] = behind & few & ~evidence.disputed
+
+
 def _name_trouble(rows: Rows, evidence: Evidence, guilty: Mask, woken: Mask, time: float) -> None:
     trouble = rows["trouble"]
     # One name lasts for a spell, unless it turns out to be a flat line or, having been one, no longer is.
     renamed = np.where(trouble == Trouble.STUCK, woken, evidence.stuck)
     for place in (guilty & ((trouble == Trouble.NONE) | renamed)).nonzero()[0]:
         row = rows[place : place + 1]
-        proven = row["learned"][0] >= UNPROVEN_WINDOWS
+        learned_while_stuck = evidence.stuck[place] and row["learned"][0] > 2 * row["learned_before"][0]
+        proven = row["learned"][0] >= UNPROVEN_WINDOWS and not learned_while_stuck
         if trouble[place] == Trouble.NONE:
             row["since"], row["until"] = time, np.inf
             if not proven:
@@ -142,3 +155,5 @@ def _watch_flagged(
         trouble[due & (scatter > np.maximum(usual, shift))] = Trouble.NOISY
         stretch = np.abs(slope - rows["slope"]) * np.sqrt(fit["level_var"])
         trouble[due & (stretch > np.maximum(usual, 3 * scatter))] = Trouble.GAIN
+        # Resting at the end of its range kept it from counting as stuck, but it has not followed the air at all.
+        trouble[due & (evidence.missed > 0) & np.isclose(slope, -1)] = Trouble.STUCK

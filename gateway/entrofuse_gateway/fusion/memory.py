@@ -13,7 +13,7 @@ from entrofuse_gateway.fusion.records import Source
 from entrofuse_gateway.fusion.tolerances import Tolerance, tolerance
 from entrofuse_gateway.saved import pack, unpack
 
-FORMAT = 1  # of a dump; raise it whenever ROW changes
+FORMAT = 2  # of a dump; raise it whenever ROW changes
 MAX_SOURCES = 20_000  # about 14 MB; past it, those heard from longest ago are forgotten
 RESIDUALS = 32  # enough for a fair entropy, and few enough to follow a sensor that gets worse
 
@@ -44,6 +44,9 @@ _CALIBRATION = [
 _HEALTH = [
     ("missed", "<f8"),  # windows of the present flat run in which peers moved
     ("usual_missed", "<f8"),
+    ("flat_from", "<f8"),  # the level when that run began
+    ("learned_before", "<f8"),  # how much had been learned by then
+    ("left_behind", "?"),  # the level has gone too far from there for a healthy sensor to show nothing
     ("jump", "<f8"),
     ("suspicion", "<f8"),
     ("trouble", "u1"),

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -73,14 +73,24 @@ class Change(NamedTuple):
 class Slot(NamedTuple):
     channels: dict[str, Fused]  # only those that some source had data for
     changes: list[Change]
-    trust: dict[str, float]  # for each node with data, from 0 to 1
+    trust: dict[Source, float]  # for each source with data, from 0 to 1
 
 
-def vote(labels: Mapping[str, str], trust: Mapping[str, float]) -> str | None:
-    """The label with the most trust behind it; None if no trusted node has one, or if two labels tie."""
+def vote(
+    labels: Mapping[str, str], trust: Mapping[Source, float], inputs: Mapping[str, Collection[Source]] | None = None
+) -> str | None:
+    """The label with the most trust behind it; None if no trusted node has one, or if two labels tie.
+
+    A node is trusted as little as the worst of its label's `inputs`, or of all its sources if it does not name them.
+    """
+    weights: dict[str, float] = {}
+    for source, credit in trust.items():
+        named = inputs and inputs.get(source.node)
+        if not named or source in named:
+            weights[source.node] = min(credit, weights.get(source.node, credit))
     support: defaultdict[str, float] = defaultdict(float)
     for node, label in labels.items():
-        support[label] += trust.get(node, 0.0)
+        support[label] += weights.get(node, 0.0)
     best = max(support.values(), default=0.0)
     leaders = [label for label, total in support.items() if math.isclose(total, best)]
     return leaders[0] if best > 0 and len(leaders) == 1 else None

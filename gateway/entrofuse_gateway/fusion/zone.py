@@ -50,10 +50,6 @@ class ZoneFusion:
         result = estimate(evidence, rows, groups, flagged)
         return Slot(describe(sources, window, evidence, result, rows, groups), [], _trust(sources, evidence, result))
 
-    def states(self) -> dict[Source, str]:
-        """Every remembered source's state, as last announced."""
-        return dict(zip(self._memory.sources, self._memory.states, strict=True))
-
     def dump(self) -> bytes:
         return self._memory.dump(self._spans.window_seconds)
 
@@ -102,11 +98,6 @@ def _remember_reading(rows: Rows, window: Window, evidence: Evidence, time: floa
     rows["fractional"] |= window.fractional
 
 
-def _trust(sources: Sequence[Source], evidence: Evidence, result: Estimate) -> dict[str, float]:
-    """A node is trusted as little as its worst source, since its class may rest on any of them."""
+def _trust(sources: Sequence[Source], evidence: Evidence, result: Estimate) -> dict[Source, float]:
     credits = (result.used & result.reliable & ~evidence.disputed) * evidence.credit
-    trust: dict[str, float] = {}
-    for source, credit in zip(sources, credits.tolist(), strict=True):
-        if credit < trust.get(source.node, math.inf):
-            trust[source.node] = credit
-    return trust
+    return dict(zip(sources, credits.tolist(), strict=True))

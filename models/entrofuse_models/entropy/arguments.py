@@ -1,6 +1,7 @@
 """Checks on what callers pass to the entropy functions."""
 
 from collections.abc import Collection
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,12 @@ def real_samples(x: ArrayLike) -> Floats:
     if type(samples) is not np.ndarray:
         return np.asarray(np.ma.filled(samples, np.nan))
     return samples
+
+
+def along_last(samples: Floats, axis: int) -> Floats:
+    if not (isinstance(axis, int | Integral) and -samples.ndim <= axis < samples.ndim):
+        raise ValueError(f"x has the shape {samples.shape}, and so no axis {axis!r}")
+    return samples if axis == -1 else np.moveaxis(samples, axis, -1)
 
 
 def positive_for_each(name: str, value: ArrayLike, shape: tuple[int, ...], each: str = "series") -> Floats:

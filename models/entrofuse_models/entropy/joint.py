@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from entrofuse_models.entropy.arguments import check_choice, positive_for_each, real_samples
+from entrofuse_models.entropy.arguments import along_last, check_choice, positive_for_each, real_samples
 from entrofuse_models.entropy.bandwidth import BANDWIDTHS_PER_STEP, seen_resolution
 from entrofuse_models.entropy.formula import ALPHA, BETA, check_orders, from_densities
 from entrofuse_models.entropy.kernels import KERNELS, log_volume
@@ -43,7 +43,7 @@ def joint_kapur_entropy(
     samples = real_samples(x)
     if samples.ndim != 2 or samples.size == 0:
         raise ValueError(f"x must be a table of channels and samples, but its shape is {samples.shape}")
-    samples = np.moveaxis(samples, np.lib.array_utils.normalize_axis_index(axis, 2), 1)
+    samples = along_last(samples, axis)
     samples = np.ascontiguousarray(samples[:, np.isfinite(samples).all(axis=0)])
     channels, count = samples.shape
     if count == 0:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from entrofuse_models.entropy import surveyed
-from entrofuse_models.entropy.arguments import check_choice, positive_for_each, real_samples
+from entrofuse_models.entropy.arguments import along_last, check_choice, positive_for_each, real_samples
 from entrofuse_models.entropy.bandwidth import RULES, rule_bandwidth, seen_resolution
 from entrofuse_models.entropy.formula import ALPHA, BETA, check_orders
 from entrofuse_models.entropy.kernels import KERNELS, compact_resubstitution, resubstitution
@@ -52,9 +52,7 @@ def kapur_entropy(
     """
     check_orders(alpha, beta)
     _check_method(estimator, kernel, bandwidth, neighbours)
-    samples = real_samples(x)
-    if axis != -1:
-        samples = np.moveaxis(samples, np.lib.array_utils.normalize_axis_index(axis, samples.ndim), -1)
+    samples = along_last(real_samples(x), axis)
     shape = samples.shape[:-1]
     if samples.shape[-1] == 0:
         raise ValueError("x has no samples")
