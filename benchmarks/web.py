@@ -28,10 +28,10 @@ NODES = [f"roof-{number}" for number in range(10)]
 CHANNELS = {"pm1": 0.7, "pm2_5": 1.0, "pm10": 1.4, "temperature": 0.6, "humidity": 1.5}
 SPANS = {"1h": 3600, "6h": 6 * 3600, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "1y": 365 * DAY}
 RUNS = 9
-# Milliseconds from following a link until the frame in which `shown` holds has been painted.
-PAINTED = """async ([link, shown]) => {
-    const began = performance.now(), frame = () => new Promise(requestAnimationFrame);
-    location.hash = link;
+# Milliseconds from following a link, or else from opening the page, until `shown` has been painted.
+PAINTED = """async ([shown, link]) => {
+    const began = link ? performance.now() : 0, frame = () => new Promise(requestAnimationFrame);
+    if (link) location.hash = link;
     while (!document.querySelector(shown)) await frame();
     await frame();
     return performance.now() - began;
@@ -101,7 +101,7 @@ def chart_a_year(folder, browser):
         for _ in range(RUNS):
             for name in ("7d", "1y"):
                 link = f"#/zone?name=roof&span={SPANS[name]}"
-                took = page.evaluate(PAINTED, [link, f'.spans [aria-current="true"][href$="span={SPANS[name]}"]'])
+                took = page.evaluate(PAINTED, [f'.spans [aria-current="true"][href$="span={SPANS[name]}"]', link])
             times.append(took)
         assert page.locator("path.source").count() == len(NODES)
         row("Browser: from the click on 1y to the painted chart", times)
@@ -113,7 +113,7 @@ def send(listener, boot, slots):
     listener.heard.clear()
     began = time.perf_counter()
     for number in range(1000):
-        sensors = {"dust": {name: reading((10 + number // 10) * share) for name, share in CHANNELS.items()}}
+        sensors = {"dust": {name: reading((10 + number // 20) * share) for name, share in CHANNELS.items()}}
         windows = [window(seq, slot, 60, sensors=sensors) for seq, slot in enumerate(slots)]
         listener.send_windows(f"node-{number}", *windows, boot=boot, zone=f"zone-{number // 10}")
         wait_for(lambda sent=number: len(listener.heard) > sent - 100, 120)
@@ -136,7 +136,10 @@ def survey_a_fleet(folder, browser):
         settle()
         assert sum(zone["online"] for zone in web.get("overview")["zones"]) == 1000
         for name in ("overview", "nodes"):
-            times = [time.sleep(0.6) or timed(lambda n=name: web.get(n)) for _ in range(RUNS)]  # never from the cache
+            times = []
+            for _ in range(RUNS):
+                time.sleep(1)  # so that no answer comes from the gateway's last snapshot
+                times.append(timed(lambda name=name: web.get(name)))
             row(f"API: {name} of 1,000 nodes in 100 zones", times)
         page = browser.new_page(viewport={"width": 1400, "height": 900})
         for link, shown in (("overview", ".zone"), ("nodes", "tbody tr")):
@@ -144,9 +147,7 @@ def survey_a_fleet(folder, browser):
             for _ in range(RUNS):
                 page.goto("about:blank")
                 page.goto(f"{web.url}#/{link}", wait_until="commit")
-                times.append(
-                    page.evaluate(PAINTED.replace("performance.now(), frame", "0, frame"), [f"#/{link}", shown])
-                )
+                times.append(page.evaluate(PAINTED, [shown]))
             row(f"Browser: from opening {link} to the painted page, 1,000 nodes", times)
         page.close()
         rates = {False: [], True: []}

@@ -15,6 +15,9 @@ from entrofuse_wire.reports import FusedChannel, FusedReport
 
 # Seconds. Each divides the next, and none is over five times the last, so any span has a width that suits it.
 WIDTHS = (1, 5, 20, 60, 300, 1200, 3600, 14_400, 43_200, 172_800, 864_000)
+# Without these, a node that kept making up names would make coarse buckets grow without end.
+MAX_BUCKET_CHANNELS = 512
+MAX_BUCKET_SOURCES = 20_000
 LEAST_WINDOWS = 4  # in a stored bucket; anything finer is read from the windows themselves
 
 
@@ -46,7 +49,7 @@ class Bucket(Struct, array_like=True):
             sums.windows += windows
             sums.mean += mean
             sums.entropy += entropy
-        else:
+        elif len(self.sources) < MAX_BUCKET_SOURCES:
             self.sources[source] = SourceSums(windows, mean, entropy)
 
     def add(self, other: "Bucket") -> None:
@@ -84,7 +87,10 @@ def from_windows(database: sqlite3.Connection, zone: str, start: float, end: flo
     slots = defaultdict(list)
     rows = database.execute(f"SELECT slot, node, boot, packed FROM windows WHERE {within} AND fusable", span)
     for slot, node, boot, packed in rows.fetchall():
-        window = unpack_window(packed)
+        try:
+            window = unpack_window(packed)
+        except ValueError:
+            continue  # one damaged window must not hold up every chart
         if only is not None:
             window.sensors = {name: {only: found[only]} for name, found in window.sensors.items() if only in found}
         slots[slot].append(StoredWindow(node, boot, window))

@@ -8,7 +8,15 @@ import sqlite3
 from collections import defaultdict
 from itertools import pairwise
 
-from entrofuse_gateway.history.buckets import Bucket, added, from_windows, pack_bucket, unpack_bucket, widths_for
+from entrofuse_gateway.history.buckets import (
+    MAX_BUCKET_CHANNELS,
+    Bucket,
+    added,
+    from_windows,
+    pack_bucket,
+    unpack_bucket,
+    widths_for,
+)
 from entrofuse_gateway.store import Store
 from entrofuse_wire.clock import monotonic
 
@@ -63,9 +71,10 @@ class Rollups:
             buckets = from_windows(database, zone, start, start + width)
         for table in ("rollups", "unrolled"):
             database.execute(f"DELETE FROM {table} WHERE zone = ? AND width = ? AND start = ?", (zone, width, start))
+        fullest = sorted(buckets.items(), key=lambda entry: -entry[1].slots)[:MAX_BUCKET_CHANNELS]
         database.executemany(
             "INSERT INTO rollups VALUES (?, ?, ?, ?, ?)",
-            [(zone, width, start, channel, pack_bucket(bucket)) for channel, bucket in buckets.items()],
+            [(zone, width, start, channel, pack_bucket(bucket)) for channel, bucket in fullest],
         )
         if level + 1 < len(self._widths):
             wider = self._widths[level + 1]

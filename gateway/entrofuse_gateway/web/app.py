@@ -1,5 +1,6 @@
 """Which address leads where, and how failures are worded."""
 
+import queue
 import sqlite3
 from pathlib import Path
 from typing import Any
@@ -34,16 +35,21 @@ def make_app(core: Core) -> falcon.App[Request, Response]:
     app.add_route(f"/api/annotations/{{number:int(min=0, max={2**53})}}", api, suffix="annotation")
     app.add_error_handler(ValueError, _bad_request)
     app.add_error_handler(sqlite3.Error, _store_failed)
+    app.add_error_handler((TimeoutError, queue.Full), _too_busy)
     app.set_error_serializer(_word_error)
     return app
 
 
-def _bad_request(request: Request, response: Response | None, error: Exception, route: dict[str, Any]) -> None:
+def _bad_request(request: Request, response: Response, error: Exception, route: dict[str, Any]) -> None:
     raise falcon.HTTPBadRequest(description=str(error))
 
 
-def _store_failed(request: Request, response: Response | None, error: Exception, route: dict[str, Any]) -> None:
+def _store_failed(request: Request, response: Response, error: Exception, route: dict[str, Any]) -> None:
     raise falcon.HTTPServiceUnavailable(description=f"the store cannot be written: {error}")
+
+
+def _too_busy(request: Request, response: Response, error: Exception, route: dict[str, Any]) -> None:
+    raise falcon.HTTPServiceUnavailable(description="the gateway is too busy to answer", retry_after=5)
 
 
 def _word_error(request: Request, response: Response, error: falcon.HTTPError) -> None:

@@ -43,7 +43,9 @@ def _of_sensors(database: sqlite3.Connection, node: NodeReport) -> Iterator[Trou
     flagged: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for source, state in node.flagged.items():
         sensor, _, channel = source.rpartition("/")
-        flagged[sensor][channel] = state
+        resting = sensor in node.sensors and node.sensors[sensor].state in ("sleeping", "warming")
+        if not (resting and state == "silent"):
+            flagged[sensor][channel] = state
     failing = {name: port for name, port in node.sensors.items() if port.state not in WORKING_PORT}
     for sensor in sorted({*flagged, *failing}):
         channels = sorted(flagged[sensor], key=channel_order)

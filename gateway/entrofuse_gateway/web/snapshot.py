@@ -1,11 +1,9 @@
 """A copy of what the gateway's loop knows, for the web server's threads."""
 
-import queue
 import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-import falcon
 import msgspec
 from msgspec import Struct
 
@@ -33,16 +31,13 @@ class Snapshot(Struct):
 
 
 def on_loop(core: Core, errand: Callable[[], Result]) -> Result:
-    busy = falcon.HTTPServiceUnavailable(description="the gateway is too busy to answer", retry_after=5)
-    try:
-        future = core.call(errand)
-    except queue.Full:
-        raise busy from None
+    """After `TimeoutError` or `queue.Full` the errand has not run, and never will."""
+    future = core.call(errand)
     try:
         return future.result(PATIENCE)
     except TimeoutError:
         if future.cancel():
-            raise busy from None
+            raise
         return future.result()
 
 

@@ -47,7 +47,9 @@ function update(element, description) {
   for (const name of Object.keys({ ...before, ...description.attributes })) {
     const value = description.attributes[name];
     if (value === before[name] || name === "key") continue;
-    if (name.startsWith("on") || name === "value") element[name] = value ?? null;
+    // A handler's result is dropped, since `false` would cancel the event.
+    if (name.startsWith("on")) element[name] = value ? (event) => void value(event) : null;
+    else if (name === "value") element.value = value;
     else if (name === "style") setStyle(element, value);
     else if (value == null || (value === false && !name.startsWith("aria-"))) element.removeAttribute(name);
     else element.setAttribute(name, value);

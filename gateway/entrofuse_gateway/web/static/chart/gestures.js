@@ -18,7 +18,13 @@ export function gestures(site, history, layout) {
   };
 
   function move(by, selecting) {
-    const from = within(ui.cursor ?? Math.max(layout.main.findLastIndex((value) => value != null), 0) - by);
+    const from = within(
+      ui.cursor ??
+        Math.max(
+          layout.main.findLastIndex((value) => value != null),
+          0,
+        ) - by,
+    );
     const cursor = within(from + by);
     setUi({ cursor, anchor: selecting ? (ui.anchor ?? timeOf(from)) : null });
     if (selecting) select(history, ui.anchor, timeOf(cursor));

@@ -7,19 +7,21 @@ import { rangeOf } from "./range.js";
 
 const COLOURS = 10;
 let kept = null;
+let edits = 0; // counted, since an answer from before an edit may arrive after it
 
 export function forgetHistory() {
-  kept = null;
+  edits += 1;
 }
 
 export async function loadHistory(site, zone, query) {
   const channel = query.channel ?? zone.values[0].channel;
-  const asked = JSON.stringify([zone.name, channel, query.span, query.end]);
+  const asked = JSON.stringify([zone.name, channel, query.span, query.end, edits]);
   const now = seconds(site.now);
   if (kept?.asked === asked) {
     const { step } = kept.history;
-    const recent = Math.abs(now - kept.at) < Math.min(step / 4, 30) && (step > 10 * site.window || kept.newest === zone.time);
-    if (recent || ui.selection) return kept.history; // the chart holds still under a selection
+    const recent = Math.abs(now - kept.at) < Math.min(step / 4, 30);
+    const unchanged = step > 10 * site.window || kept.newest === zone.time;
+    if ((recent && unchanged) || ui.selection) return kept.history; // the chart holds still under a selection
   }
   const range = rangeOf(site, zone, query);
   const span = { zone: zone.name, start: iso(range.start), end: iso(range.end) };

@@ -38,16 +38,22 @@ export function chartPanel(site, zone, history, query) {
   const role = { tabindex: 0, role: "application", "aria-label": `Chart of ${name}. ${KEYS}` };
   return h(
     "div.chart",
-    h("div.toolbar", h("div", h("h2", name), h("small", notes.filter(Boolean).join(" · "))), controls(site, history, entropy)),
+    h(
+      "div.toolbar",
+      h("div", h("h2", name), h("small", notes.filter(Boolean).join(" · "))),
+      controls(site, history, entropy),
+    ),
     h(
       "div.frame",
-      h("div.plot", { ...role, ...gestures(site, history, layout) },
+      h(
+        "div.plot",
+        { ...role, ...gestures(site, history, layout) },
         plot(history, blank ? { ...layout, ticks: [] } : layout),
+        h("small.keys", KEYS),
         h("div", { "aria-live": "polite" }, reading && readout(site, history, layout, ui.cursor)),
       ),
       blank && nothing(site, zone, history),
     ),
-    h("small.keys", KEYS),
     legend(history, layout),
     entropy && h("small", "Entropy is how widely a window's samples spread. A stuck sensor sinks; a noisy one rises."),
   );
@@ -57,20 +63,28 @@ function nothing(site, zone, { start, end, span }) {
   const last = seconds(zone.time);
   const elsewhere = last < start || last > end;
   const back = h("a.button", { href: linkHere({ end: Math.round(last + span / 10) }) }, "Go to the latest data");
-  return h("div.empty", h("strong", "No data in this time"), elsewhere && [h("p", `The latest is from ${when(site, last)}.`), back]);
+  return h(
+    "div.empty",
+    h("strong", "No data in this time"),
+    elsewhere && [h("p", `The latest is from ${when(site, last)}.`), back],
+  );
 }
 
 function controls(site, history, entropy) {
   const choice = (words, changes, current) => h("a", { href: linkHere(changes), "aria-current": current }, words);
-  const button = (sign, words, onclick, disabled) => h("button", { onclick, disabled, title: words, "aria-label": words }, sign);
+  const button = (sign, words, onclick, disabled) =>
+    h("button", { onclick, disabled, title: words, "aria-label": words }, sign);
   const preset = ([span, words]) => choice(words, { span, end: null }, history.live && span === history.span);
   return h(
     "div.controls",
-    h("nav.segments", { "aria-label": "View" },
+    h(
+      "nav.segments",
+      { "aria-label": "View" },
       choice("Value", { view: null }, !entropy),
       choice("Entropy", { view: "entropy" }, entropy),
     ),
-    h("div.segments",
+    h(
+      "div.segments",
       button("‹", "Earlier", () => pan(site, history, -0.5)),
       button("−", "Zoom out", () => zoom(site, history, 2)),
       button("+", "Zoom in", () => zoom(site, history, 0.5)),

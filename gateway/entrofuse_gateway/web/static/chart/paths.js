@@ -2,7 +2,7 @@
 
 /** The indices that have values, in unbroken runs. */
 export function runs(values) {
-  const present = values.flatMap((value, index) => (value == null ? [] : [index]));
+  const present = [...values.keys()].filter((index) => values[index] != null);
   const gaps = present.slice(1).map((index, place) => index - present[place]);
   const usual = gaps.length > 2 ? gaps.toSorted((a, b) => a - b)[gaps.length >> 1] : 1;
   const found = [];
@@ -24,7 +24,7 @@ export function stretches(run, holds) {
 }
 
 // Browsers give up on a path with enormous coordinates.
-const pixel = (place) => Math.min(Math.max(place, -1e4), 1e4).toFixed(1);
+const pixel = (place) => Math.round(Math.min(Math.max(place, -1e4), 1e4) * 10) / 10;
 const points = (run, values, x, y) => run.map((index) => `${pixel(x(index))},${pixel(y(values[index]))}`).join("L");
 
 /** A lone value becomes a dot, by the line's round cap. */

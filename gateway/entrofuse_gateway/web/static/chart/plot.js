@@ -29,15 +29,31 @@ export function layOut(history, entropy, width) {
   const y = linear(ticks[0], ticks.at(-1), bottom, top);
   const timeAt = (index) => history.first + (index + 0.5) * history.step;
   const across = (index) => x(Math.min(timeAt(index), history.end));
-  return { entropy, main, sources, singled, ticks, flags, x, y, across, left, right: width - 4, top, bottom, width, height };
+  return {
+    entropy,
+    main,
+    sources,
+    singled,
+    ticks,
+    flags,
+    x,
+    y,
+    across,
+    left,
+    right: width - 4,
+    top,
+    bottom,
+    width,
+    height,
+  };
 }
 
 function inLanes(flags, x, left, right) {
   const taken = [];
   return flags.map((flag) => {
     const from = Math.max(x(flag.start), left);
-    const to = Math.min(Math.max(x(flag.end), from + 2), right);
-    const free = taken.findIndex((end) => end <= from + 2);
+    const to = Math.max(Math.min(x(flag.end), right), from);
+    const free = taken.findIndex((end) => end <= from + 1);
     const lane = free < 0 ? Math.min(taken.length, MAX_LANES - 1) : free;
     taken[lane] = Math.max(taken[lane] ?? 0, to);
     return { ...flag, from, to, lane };
@@ -50,11 +66,14 @@ export function plot(history, layout) {
     "svg",
     { width, height, "aria-hidden": true },
     h("clipPath", { id: "inside" }, box("rect", left, right, top - 2, bottom + 2)),
-    h("g.shade", layout.flags.map(({ from, to }) => box("rect", from, to, top - 6, bottom))),
+    h("path.shade", { d: layout.flags.map(({ from, to }) => `M${from},${top - 6}H${to}V${bottom}H${from}Z`).join("") }),
     axes(history, layout),
     h("g", { "clip-path": "url(#inside)" }, series(history, layout)),
     h("g.flags", layout.flags.map(flagRibbon)),
-    h("g.annotations", history.annotations.toReversed().map((each) => labelRibbon(each, layout))),
+    h(
+      "g.annotations",
+      history.annotations.toReversed().map((each) => labelRibbon(each, layout)),
+    ),
     h("g", marks(layout)),
   );
 }
@@ -92,27 +111,30 @@ function series({ fused }, { entropy, main, sources, singled, across, y }) {
   ];
 }
 
-/** A bar with the first of `wordings` that fits it. */
+/** A bar with the first of `wordings` that fits it, or as much of the last as does. */
 function ribbon(from, to, top, wordings) {
-  const words = wordings.find((each) => each.length * LETTER + 10 < to - from);
-  return h("g", box("rect", from, to, top, top + LANE - 3, { rx: 3 }), words && h("text", { x: from + 6, y: top + 12.5 }, words));
+  const room = Math.floor((to - from - 8) / LETTER);
+  const words = wordings.find((each) => each.length <= room) ?? (room > 3 && `${wordings.at(-1).slice(0, room - 1)}…`);
+  const bar = box("rect", from, Math.max(to, from + 1.5), top, top + LANE - 3, { rx: 3 });
+  return words ? h("g", bar, h("text", { x: from + 6, y: top + 12.5 }, words)) : bar;
 }
 
 function flagRibbon({ from, to, lane, source, state, reason }) {
   const what = `${source.name}: ${stateWords(state).toLowerCase()}`;
-  return ribbon(from, to, 2 + lane * LANE, [`${what}, ${reason}`, what, source.name]);
+  return ribbon(from, to, 2 + lane * LANE, [`${what}, ${reason}`, what, stateWords(state).toLowerCase()]);
 }
 
 function labelRibbon({ start, end, label }, { x, left, right, bottom }) {
   const from = Math.max(x(start), left);
-  return ribbon(from, Math.min(Math.max(x(end), from + 2), right), bottom + 5, [label, `${label.slice(0, 4)}…`]);
+  return ribbon(from, Math.min(x(end), right), bottom + 5, [label]);
 }
 
 function marks({ x, y, across, main, left, right, top, bottom }) {
   const { selection, cursor } = ui;
   const at = cursor != null && across(cursor);
   return [
-    selection && box("rect.selection", Math.max(x(selection.start), left), Math.min(x(selection.end), right), top, bottom),
+    selection &&
+      box("rect.selection", Math.max(x(selection.start), left), Math.min(x(selection.end), right), top, bottom),
     at && h("line.cursor", { x1: at, x2: at, y1: top, y2: bottom }),
     at && main[cursor] != null && h("circle.cursor", { cx: at, cy: y(main[cursor]), r: 4 }),
   ];

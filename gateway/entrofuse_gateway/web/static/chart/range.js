@@ -21,10 +21,11 @@ export const presets = (site) => PRESETS.filter(([span]) => span >= Math.min(40 
 const bounded = (site, span) => Math.min(Math.max(span, FEWEST_WINDOWS * site.window, 1), LONGEST);
 
 /** A day, or less for a young zone or short windows. */
-function usualSpan(site, zone) {
+export function usualSpan(site, zone) {
   const spans = presets(site).map(([span]) => span);
-  const age = seconds(site.now) - seconds(zone.first);
-  return site.window < 10 ? spans[0] : spans.find((span) => span >= Math.min(age, DAY));
+  const age = seconds(site.now) - seconds(zone.first ?? site.now);
+  if (site.window < 10) return Math.min(Math.max(Math.ceil(age), 30 * site.window), spans[0]);
+  return spans.find((span) => span >= Math.min(age, DAY));
 }
 
 export function rangeOf(site, zone, query) {

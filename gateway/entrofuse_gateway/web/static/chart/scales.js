@@ -18,11 +18,8 @@ export function linear(from, to, first, last) {
 }
 
 export function extent(series) {
-  let [low, high] = [Infinity, -Infinity];
-  for (const value of series.flat()) {
-    if (value != null) [low, high] = [Math.min(low, value), Math.max(high, value)];
-  }
-  return [low, high];
+  const present = series.map((values) => values.filter((value) => value != null));
+  return [Math.min, Math.max].map((pick) => pick(...present.map((values) => pick(...values))));
 }
 
 /** Round ticks that hold the main series, and the others as far as they do not flatten it. */

@@ -6,7 +6,7 @@ import { setUi } from "../ui.js";
 export function select(history, one, other) {
   const step = Math.max(history.step, 1);
   const start = Math.floor(Math.floor(Math.min(one, other) / step) * step);
-  const end = Math.ceil(Math.ceil(Math.max(one, other) / step) * step);
+  const end = Math.ceil(Math.min(Math.ceil(Math.max(one, other) / step) * step, history.end));
   setUi({ selection: { start, end: Math.max(end, start + 1) }, notice: null });
 }
 

@@ -6,11 +6,13 @@ import { pill } from "./parts.js";
 
 const STANDARDS = { us: "US AQI", india: "India AQI" };
 
-/** The official colour, with black or white on it, whichever has more contrast. */
-export function aqiColours(site, aqi) {
+export const aqiKind = (aqi) => STANDARDS[aqi.standard] + (aqi.indicative ? ", indicative" : "");
+
+/** The official colour, with black or white on it, as its lightness asks. */
+function aqiColours(site, aqi) {
   const colour = site.aqi_categories.find((category) => category.name === aqi.category)?.colour ?? "#999999";
   const [red, green, blue] = [1, 3, 5].map((at) => (parseInt(colour.slice(at, at + 2), 16) / 255) ** 2.2);
-  return { background: colour, color: 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.18 ? "#000" : "#fff" };
+  return { background: colour, color: 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.25 ? "#000" : "#fff" };
 }
 
 export function aqiBadge(site, { aqi, stale }) {
@@ -21,7 +23,7 @@ export function aqiLine(site, zone) {
   const { aqi } = zone;
   if (!aqi) return null;
   const title = aqi.indicative ? "The standard asks for more hours or more pollutants than there are" : null;
-  const notes = h("small", { title }, STANDARDS[aqi.standard], aqi.indicative && ", indicative");
+  const notes = h("small", { title }, aqiKind(aqi));
   return h("div.aqi-line", aqiBadge(site, zone), h("div", h("strong", zone.stale && "Was: ", aqi.category), notes));
 }
 

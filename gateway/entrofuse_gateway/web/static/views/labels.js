@@ -62,7 +62,11 @@ function form(site, history) {
     timeField("From", "start"),
     timeField("To", "end"),
     h("label.grow", "What was happening?", h("input", { ...label, placeholder: "cooking, window open, normal…" })),
-    h("datalist", { id: "known" }, history.labels.map((known) => h("option", known))),
+    h(
+      "datalist",
+      { id: "known" },
+      history.labels.map((known) => h("option", known)),
+    ),
     h(
       "div.pills",
       h("button.primary", "Save label"),
@@ -90,7 +94,9 @@ export function labelList(site, history) {
     const onclick = () => discard(history.zone, annotation);
     return h(
       "li.line",
-      h("a.row", { href: linkToSpan(site, start, end) },
+      h(
+        "a.row",
+        { href: linkToSpan(site, start, end) },
         h("strong", label),
         h("small", `${when(site, start)} · ${duration(end - start)}`),
       ),
@@ -106,7 +112,8 @@ export function labelList(site, history) {
     "Labels",
     annotations.length,
     some("labels", annotations, 4, (shown) => h("ul.rows", shown.map(entry))),
-    h("div.next",
+    h(
+      "div.next",
       h("small", "To make a model of them:"),
       command("entrofuse export --config gateway.toml --out field.csv"),
       command("entrofuse train field.csv --label annotation --out field.efm"),

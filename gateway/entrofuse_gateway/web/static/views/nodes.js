@@ -7,6 +7,8 @@ import { linkHere } from "../route.js";
 import { setUi, ui } from "../ui.js";
 import { empty, heading, nodeLink, pill, some, table, zoneLink } from "./parts.js";
 
+const byName = new Intl.Collator([], { numeric: true }).compare;
+
 export const load = () => get("nodes");
 
 export function render(site, { nodes }, query) {
@@ -18,9 +20,16 @@ export function render(site, { nodes }, query) {
     ["offline", "Offline", nodes.filter((node) => !node.online)],
   ];
   const chosen = filters.find(([show]) => show === query.show) ?? filters[0];
-  const found = chosen[2].filter((node) => `${node.id} ${node.zone} ${node.model ?? ""}`.toLowerCase().includes(wanted));
+  const found = chosen[2].filter((node) =>
+    `${node.id} ${node.zone} ${node.model ?? ""}`.toLowerCase().includes(wanted),
+  );
   const filter = ([show, words, matching]) =>
-    h("a", { href: linkHere({ show }), "aria-current": show === chosen[0] }, words, h("span.muted", whole(matching.length)));
+    h(
+      "a",
+      { href: linkHere({ show }), "aria-current": show === chosen[0] },
+      words,
+      h("span.muted", whole(matching.length)),
+    );
   const oninput = (event) => setUi({ search: event.target.value });
   const toolbar = h(
     "div.toolbar",
@@ -53,6 +62,6 @@ export function nodeTable(site, nodes, withZone) {
     ["Frame errors", (node) => amount(frameErrors(node)), "amount"],
     ["Model", (node) => (node.model ? h("code", node.model) : h("span.muted", "None"))],
   ].filter(Boolean);
-  const sorted = nodes.toSorted((a, b) => (health(a) === "ok") - (health(b) === "ok"));
+  const sorted = nodes.toSorted((a, b) => (health(a) === "ok") - (health(b) === "ok") || byName(a.id, b.id));
   return some("nodes", sorted, 50, (shown) => table(columns, shown));
 }

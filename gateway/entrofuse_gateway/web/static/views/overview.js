@@ -1,19 +1,28 @@
 // The first page: three answers, then every zone, and what needs a person.
 
+import { loadHistory } from "../chart/history.js";
 import { sparkline } from "../chart/sparkline.js";
 import { h } from "../dom.js";
 import { channelOf, count, number, stateWords, whole } from "../format.js";
 import { link } from "../route.js";
 import { setUi, ui } from "../ui.js";
-import { aqiBadge, aqiLine, classTag, confidence, reading, staleTag } from "./air.js";
+import { aqiBadge, aqiKind, aqiLine, classTag, confidence, reading, staleTag } from "./air.js";
 import { card, command, empty, some } from "./parts.js";
 import { progressBar, progressWords, rolloutTitle } from "./rollouts.js";
 import { troubleList, troubleName } from "./troubles.js";
+import { chartCard } from "./zone.js";
 
 const ZONES_SHOWN = 12;
 
-export function render(site) {
-  const body = site.zones.length ? [answers(site), columns(site)] : welcome();
+/** A site with one zone has room for its chart. */
+export function load(site, query) {
+  const [zone] = site.zones;
+  return site.zones.length === 1 && zone.time && loadHistory(site, zone, query);
+}
+
+export function render(site, history, query) {
+  const chart = history && chartCard(site, site.zones[0], history, query);
+  const body = site.zones.length ? [answers(site), columns(site), chart] : welcome();
   return { title: "Overview", tab: "overview", body: [h("h1.unseen", "Overview"), body] };
 }
 
@@ -50,7 +59,12 @@ function airAnswer(site) {
   if (worst.stale) return answer("Air", href, mark("quiet", "?"), "Not known", h("small", "No zone has current data"));
   const stale = site.zones.filter((zone) => zone.stale).length;
   const several = worst.aqi && site.zones.length > 1;
-  const where = h("small", several ? "Worst in " : "In ", worst.name, stale > 0 && ` · ${count(stale, "zone")} stale`);
+  const notes = [
+    `${several ? "Worst in" : "In"} ${worst.name}`,
+    worst.aqi && aqiKind(worst.aqi),
+    stale && `${stale} stale`,
+  ];
+  const where = h("small", notes.filter(Boolean).join(" · "));
   if (worst.aqi) return answer("Air", href, aqiBadge(site, worst), worst.aqi.category, where);
   const { channel, fused } = worst.values.find((value) => !value.stale);
   const { title, unit } = channelOf(site, channel);
@@ -68,7 +82,11 @@ function sensorAnswer({ zones, attention, broker_connected }) {
   if (!attention.length) return say(mark("good", "✓"), "All healthy", h("small", online));
   const [first] = attention;
   const one = `${troubleName(first)}: ${stateWords(first.state).toLowerCase()}`;
-  return say(mark("warn", "!"), attention.length > 1 ? `${whole(attention.length)} need attention` : one, h("small", online));
+  return say(
+    mark("warn", "!"),
+    attention.length > 1 ? `${whole(attention.length)} need attention` : one,
+    h("small", online),
+  );
 }
 
 function rolloutAnswer(rollout) {
@@ -98,7 +116,12 @@ function zoneGrid(site) {
     "section.zones",
     { "aria-label": "Zones" },
     many && h("div.toolbar", h("h2", `${count(site.zones.length, "zone")}, worst air first`), search),
-    some("zones", zones, ZONES_SHOWN, (shown) => h("div.zone-grid", shown.map((zone) => zoneCard(site, zone)))),
+    some("zones", zones, ZONES_SHOWN, (shown) =>
+      h(
+        "div.zone-grid",
+        shown.map((zone) => zoneCard(site, zone)),
+      ),
+    ),
     !zones.length && empty("No zone has that in its name"),
   );
 }
@@ -107,7 +130,9 @@ function zoneCard(site, zone) {
   const [lead, ...others] = zone.values;
   const title = (value) => channelOf(site, value.channel).title;
   const other = (value) =>
-    h("div", { class: value.stale ? "old" : value.fused.state !== "ok" && "doubt" },
+    h(
+      "div",
+      { class: value.stale ? "old" : value.fused.state !== "ok" && "doubt" },
       h("dt", title(value), !value.stale && value.fused.state !== "ok" && ` (${value.fused.state})`),
       h("dd", reading(site, value)),
     );
@@ -118,13 +143,16 @@ function zoneCard(site, zone) {
     h("div.line", h("h3", zone.name), staleTag(site, zone) || classTag(zone)),
     aqiLine(site, zone),
     lead
-      ? h("div.lead", { class: lead.stale && "old" },
+      ? h(
+          "div.lead",
+          { class: lead.stale && "old" },
           h("div", h("small", title(lead)), reading(site, lead), confidence(site, lead)),
           sparkline(zone.trend),
         )
       : h("p.muted", "Values appear when the first window has closed."),
     h("dl.others", others.slice(0, 4).map(other)),
-    h("footer.line",
+    h(
+      "footer.line",
       h("small", `${whole(zone.online)} of ${count(zone.nodes, "node")} online`),
       troubles > 0 && h("small.doubt", `${whole(troubles)} to check`),
     ),

@@ -17,7 +17,12 @@ export const pill = (state, words = stateWords(state), tone = toneOf(state)) => 
 export const zoneLink = (name, query) => h("a", { href: link("zone", { name, ...query }) }, name);
 export const nodeLink = (name) => h("a", { href: link("node", { name }) }, name);
 export const command = (text) => h("code.command", text);
-export const empty = (title, ...help) => h("div.empty", h("strong", title), help.map((line) => h("p", line)));
+export const empty = (title, ...help) =>
+  h(
+    "div.empty",
+    h("strong", title),
+    help.map((line) => h("p", line)),
+  );
 
 export function card(title, aside, ...body) {
   return h("section.card", { "aria-label": title }, h("header", h("h2", title), h("span.muted", aside)), body);
@@ -30,11 +35,23 @@ export function heading(title, parent, ...beside) {
 
 /** Columns are `[title, cell of a row, class]`. On a phone each row becomes a block, so cells carry their title. */
 export function table(columns, rows) {
-  const cell = (row) => ([title, content, kind]) => h("td", { class: kind, "data-title": title }, content(row));
+  const cell =
+    (row) =>
+    ([title, content, kind]) =>
+      h("td", { class: kind, "data-title": title }, content(row));
   return h(
     "table",
-    h("thead", h("tr", columns.map(([title, , kind]) => h("th", { class: kind, scope: "col" }, title)))),
-    h("tbody", rows.map((row) => h("tr", columns.map(cell(row))))),
+    h(
+      "thead",
+      h(
+        "tr",
+        columns.map(([title, , kind]) => h("th", { class: kind, scope: "col" }, title)),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map((row) => h("tr", columns.map(cell(row)))),
+    ),
   );
 }
 

@@ -7,6 +7,7 @@ import { command, empty, heading, nodeLink, pill, some, table, toneOf } from "./
 
 const TITLES = { canary: "Trying a canary", rolling: "Rolling out", done: "Done", halted: "Halted" };
 const URGENCY = ["bad", "warn", "busy", "quiet", "good"];
+const PROGRESS = ["good", "busy", "warn", "bad", "quiet"];
 
 export const load = () => get("rollouts");
 export const rolloutTitle = (rollout) => TITLES[rollout.state];
@@ -14,7 +15,8 @@ export const rolloutTitle = (rollout) => TITLES[rollout.state];
 // An offline node takes the update when it returns, so it is no failure.
 const tone = (state) => (state === "offline" ? "quiet" : toneOf(state));
 const urgency = (state) => URGENCY.indexOf(tone(state));
-const tally = (rollout) => Object.entries(rollout.counts).sort(([a], [b]) => urgency(b) - urgency(a));
+const tally = ({ counts }) =>
+  Object.entries(counts).sort(([a], [b]) => PROGRESS.indexOf(tone(a)) - PROGRESS.indexOf(tone(b)));
 
 export function progressWords({ counts }) {
   const total = Object.values(counts).reduce((sum, nodes) => sum + nodes, 0);
@@ -33,7 +35,11 @@ export function render(site, { rollouts }) {
     command("entrofuse deploy MODEL.efm --key signing.key --config gateway.toml"),
   );
   const cards = rollouts.map((rollout, place) => rolloutCard(site, rollout, place === 0));
-  return { title: "Rollouts", tab: "rollouts", body: [heading("Rollouts"), cards.length ? cards : h("div.card", none)] };
+  return {
+    title: "Rollouts",
+    tab: "rollouts",
+    body: [heading("Rollouts"), cards.length ? cards : h("div.card", none)],
+  };
 }
 
 function rolloutCard(site, rollout, newest) {
@@ -42,8 +48,8 @@ function rolloutCard(site, rollout, newest) {
   const columns = [
     ["Node", (node) => nodeLink(node.id), "name"],
     ["State", ({ state }) => pill(state, stateWords(state), tone(state)), "state"],
-    ["Reason", (node) => sentence(node.reason), "wide"],
-  ];
+    nodes.some((node) => node.reason) && ["Reason", (node) => sentence(node.reason), "wide"],
+  ].filter(Boolean);
   const legend = ([state, amount]) => pill(state, `${whole(amount)} ${state}`, tone(state));
   const { gateway } = rollout;
   return h(
@@ -53,11 +59,16 @@ function rolloutCard(site, rollout, newest) {
     h(
       "div.summary",
       h("p.muted", `${progressWords(rollout)} · started ${ago(site, rollout.started)}`),
-      rollout.reason && h("p", sentence(rollout.reason)),
+      rollout.reason && h("p", `${rolloutTitle(rollout)}: ${rollout.reason}`),
       progressBar(rollout),
       h("div.pills", tally(rollout).map(legend), gateway && pill(gateway.state, `Gateway: ${gateway.state}`)),
     ),
     nodes.length > 0 &&
-      h("details", { open: newest }, h("summary", "Nodes"), some(rollout.id, nodes, 10, (rows) => table(columns, rows))),
+      h(
+        "details",
+        { open: newest },
+        h("summary", "Nodes"),
+        some(rollout.id, nodes, 10, (rows) => table(columns, rows)),
+      ),
   );
 }

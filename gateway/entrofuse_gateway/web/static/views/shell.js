@@ -20,7 +20,11 @@ export function shell({ site, place, content, failure }) {
       h("nav", { "aria-label": "Pages" }, TABS.map(tab)),
       h(`span.liveness.${tone}`, { role: "status" }, words),
     ),
-    h("div.banners", { role: "alert" }, warnings(site, failure).map((text) => h("p.banner", text))),
+    h(
+      "div.banners",
+      { role: "alert" },
+      warnings(site, failure).map((text) => h("p.banner", text)),
+    ),
     h("main", { key: place, tabindex: -1, class: failure && "frozen" }, content?.body),
   ];
 }

@@ -30,12 +30,16 @@ export function render(site, { zone, nodes, history }, query) {
     history
       ? [
           channelTabs(site, zone, history),
-          h("section.card", { "aria-label": "Chart" }, chartPanel(site, zone, history, query), labelForm(site, history)),
+          chartCard(site, zone, history, query),
           h("div.halves", flagList(site, history), labelList(site, history)),
         ]
       : h("div.card", waiting),
     nodes.length > 0 && card("Nodes", `${zone.online} of ${zone.nodes} online`, nodeTable(site, nodes, false)),
   );
+}
+
+export function chartCard(site, zone, history, query) {
+  return h("section.card", { "aria-label": "Chart" }, chartPanel(site, zone, history, query), labelForm(site, history));
 }
 
 function channelTabs(site, zone, history) {
@@ -55,7 +59,7 @@ function channelTabs(site, zone, history) {
 
 function flagList(site, history) {
   const entry = (flag) => {
-    const length = flag.open ? `${duration(flag.end - flag.start)} so far` : duration(flag.end - flag.start);
+    const length = duration(flag.end - flag.start) + (!flag.open ? "" : history.live ? " so far" : " or more");
     return h(
       "li",
       h(
