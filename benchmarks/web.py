@@ -1,6 +1,6 @@
 """How quickly the page and its API answer, and what looking costs ingestion. `python -m benchmarks.web`
 
-The data is simulated. The year's store takes about 2 GB and several minutes to make; `--keep FOLDER` reuses it.
+The data is simulated. The year's store takes 3.5 GB and several minutes to make; `--keep FOLDER` reuses it.
 """
 
 import argparse

@@ -35,7 +35,8 @@ def make_app(core: Core) -> falcon.App[Request, Response]:
     app.add_route(f"/api/annotations/{{number:int(min=0, max={2**53})}}", api, suffix="annotation")
     app.add_error_handler(ValueError, _bad_request)
     app.add_error_handler(sqlite3.Error, _store_failed)
-    app.add_error_handler((TimeoutError, queue.Full), _too_busy)
+    app.add_error_handler(TimeoutError, _too_busy)
+    app.add_error_handler(queue.Full, _too_busy)
     app.set_error_serializer(_word_error)
     return app
 
