@@ -48,6 +48,9 @@ class NodeModels:
         self._problems.pop(model.id, None)
         return label
 
+    def label_inputs(self, sensors: Sensors) -> tuple[tuple[str, str], ...]:
+        return self.slots[CLASSIFIER].window_inputs(sensors) if CLASSIFIER in self.slots else ()
+
     def calibrate(self, raw: Mapping[str, Samples]) -> dict[str, Samples]:
         """Correct each sample. The corrected channel keeps its name, and the raw one gets a suffix."""
         sensors = dict(raw)

@@ -48,6 +48,7 @@ class Summariser:
             sensors=sensors,
             label=self._models.label(sensors),
             model=self._models.classifier_id,
+            inputs=self._models.label_inputs(sensors),
             monotonic=round(raw.monotonic, 3),
             clock=raw.clock,
             partial=raw.partial,

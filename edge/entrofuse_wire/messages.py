@@ -66,6 +66,7 @@ class Window(Struct):
     sensors: Annotated[Sensors, Meta(max_length=MAX_SENSORS)]
     label: Text | int | None = None
     model: Text | None = None
+    inputs: Annotated[tuple[tuple[Text, Text], ...], Meta(max_length=MAX_CHANNELS)] = ()  # the label's: sensor, channel
     monotonic: Seconds | None = None
     clock: ClockSource | None = None
     partial: bool = False

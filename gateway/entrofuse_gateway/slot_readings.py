@@ -11,25 +11,28 @@ from entrofuse_gateway.store import StoredWindow
 class SlotReadings(NamedTuple):
     readings: dict[Source, Reading]
     labels: dict[str, str]  # by node
+    inputs: dict[str, set[Source]]  # of each label, where its node names them
 
 
 def slot_readings(windows: Iterable[StoredWindow]) -> SlotReadings:
     """The parts of a restarted node's window are merged. Of two nodes with one id, the same one always counts."""
     readings: dict[Source, Reading] = {}
     labels: dict[str, str] = {}
+    inputs: dict[str, set[Source]] = {}
     whole_from: dict[str, str] = {}
     for node, boot, window in sorted(windows, key=lambda stored: (stored.window.partial, stored.boot)):
         if node in whole_from and (whole_from[node] != boot or not window.partial):
             continue
         if not window.partial:
             whole_from[node] = boot
-        if window.label is not None:
-            labels.setdefault(node, str(window.label))
+        if window.label is not None and node not in labels:
+            labels[node] = str(window.label)
+            inputs[node] = {Source(node, *place) for place in window.inputs}
         for sensor, channels in window.sensors.items():
             for channel, reading in channels.items():
                 source = Source(node, sensor, channel)
                 readings[source] = merge_readings(readings[source], reading) if source in readings else reading
-    return SlotReadings(readings, labels)
+    return SlotReadings(readings, labels, inputs)
 
 
 def source_names(sources: Iterable[Source]) -> dict[Source, str]:

@@ -70,7 +70,7 @@ class Zone:
         self._aqi.add(time, slot.channels)
         aqi = self._aqi.current(time)
         index = aqi and ZoneIndex(self._standard, aqi.index, aqi.category, aqi.pollutant, not aqi.complete)
-        label = _classify(model, slot) if model else vote(gathered.labels, slot.trust)
+        label = _classify(model, slot) if model else vote(gathered.labels, slot.trust, gathered.inputs)
         return FusedReport(VERSION, moment(time), self._seconds, channels, label, model.id if model else None, index)
 
     def _restore(self, content: bytes) -> None:

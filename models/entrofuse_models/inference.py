@@ -90,11 +90,15 @@ class Model:
         """The answer for one window, or None when an input is missing, not finite or from a source that is not ok."""
         row = []
         for feature in self.manifest.features:
-            reading = _find(feature, sensors)
-            if reading is None or reading.state != "ok":
+            found = _find(feature, sensors)
+            if found is None or (reading := sensors[found[0]][found[1]]).state != "ok":
                 return None
             row.append(getattr(reading, feature.statistic))
         return self.predict([row])[0]
+
+    def window_inputs(self, sensors: Mapping[str, Mapping[str, Reading]]) -> tuple[tuple[str, str], ...]:
+        """The sensor and channel of each reading that `predict_window` uses."""
+        return tuple(dict.fromkeys(filter(None, (_find(feature, sensors) for feature in self.manifest.features))))
 
     def check(self) -> None:
         """Prove that this machine's runtime gives the answers that training saw."""
@@ -133,14 +137,14 @@ def load_model(path: Path, window_seconds: float | None = None) -> Model:
     return model
 
 
-def _find(feature: Feature, sensors: Mapping[str, Mapping[str, Reading]]) -> Reading | None:
+def _find(feature: Feature, sensors: Mapping[str, Mapping[str, Reading]]) -> tuple[str, str] | None:
     """A spreadsheet's `Light` is a device's `light`, so a channel is matched in any letter case."""
-    suppliers = [channels for name, channels in sensors.items() if feature.sensor in (None, name) or name == FUSED]
-    for channels in suppliers:
-        if feature.channel in channels:
-            return channels[feature.channel]
+    suppliers = [name for name in sensors if feature.sensor in (None, name) or name == FUSED]
+    for sensor in suppliers:
+        if feature.channel in sensors[sensor]:
+            return sensor, feature.channel
     wanted = feature.channel.lower()
-    return next((channels[name] for channels in suppliers for name in channels if name.lower() == wanted), None)
+    return next(((sensor, name) for sensor in suppliers for name in sensors[sensor] if name.lower() == wanted), None)
 
 
 def _agree(answer: str | float | None, expected: str | float) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.rig import reading, unix, window
+from tests.updates.bundles import classifier
 from tests.waiting import wait_for
 
 
@@ -45,6 +46,23 @@ def test_a_bad_source_stays_out_of_the_value_class_and_index_across_a_restart(ma
 
     report = fused(send(c=(200, "smoke")))
     assert (report["channels"]["pm2_5"]["state"], report["label"], report["aqi"]) == ("unreliable", None, None)
+
+
+def test_a_channel_that_the_model_does_not_use_costs_no_vote(make_rig):
+    rig = make_rig()
+    (rig.folder / "air.efm").write_bytes(classifier("clean"))
+    rig.broker()
+    listener, noise = rig.listener(), random.Random(0)
+    rig.gateway()
+    for node, uptime in {"a": 0, "b": 900_000}.items():
+        sensor = rig.sensor(node, lambda step, uptime=uptime: {"pm2_5": noise.gauss(20, 1), "uptime": uptime + step})
+        rig.node(node, [sensor], model="air.efm")
+
+    def labels():
+        return [each["label"] for each in listener.on("/fused") if each["channels"]["uptime"]["state"] == "disputed"]
+
+    wait_for(lambda: "clean" in labels(), 60)
+    assert listener.windows("a")[-1]["inputs"] == [["a", "pm2_5"]]
 
 
 def test_a_node_applies_a_calibration_keeps_the_raw_reading_and_flags_both(make_rig, cli):
