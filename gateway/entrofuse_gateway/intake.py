@@ -95,8 +95,10 @@ class Intake:
         if not fits:
             words = f"its window is {window.seconds:g}s, the gateway's {self._seconds:g}s; it is stored but not fused"
             self._fleet.note(record, "window", words, now)
-        slot, fusable = slot_of(time, self._seconds), fits and window.clock != "unknown"
-        if not self._store.add_window(record.zone, slot, StoredWindow(record.id, message.boot, window), fusable):
+        # Backlog from before a node moved is filed where it was taken, but no node has a say in another zone's values.
+        zone = window.zone or record.zone
+        slot, fusable = slot_of(time, self._seconds), fits and window.clock != "unknown" and zone == record.zone
+        if not self._store.add_window(zone, slot, StoredWindow(record.id, message.boot, window), fusable):
             return
         self._fleet.take_window(record, message.boot, window, slot if fusable and not early else None, now)
         if fusable:

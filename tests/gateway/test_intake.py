@@ -1,6 +1,7 @@
 import sqlite3
 
 import pytest
+from msgspec.structs import replace
 
 from entrofuse_gateway.fleet import Fleet
 from entrofuse_gateway.inbox import MAX_SENDER_BYTES, SMALL_BURST, Arrival, Inbox
@@ -59,6 +60,11 @@ def test_gaps_in_the_numbering_are_counted(door):
 def test_a_node_that_does_not_know_the_time_is_told_it_before_anything_is_stored(door):
     (ack,) = door.send([0], stamp=Stamp("boot", 5, 5, "unknown", checked=False))
     assert (ack.seqs, ack.clock, door.kept()) == ([], "gateway", {})
+
+
+def test_backlog_from_before_a_move_stays_in_its_zone_and_is_not_fused(door):
+    door.take("a", "summary", Summary(1, "a", "boot", [replace(typical_window(0), zone="attic"), typical_window(1)]))
+    assert door.store.db.execute("SELECT zone, fusable FROM windows").fetchall() == [("attic", 0), ("roof", 1)]
 
 
 def test_an_earlier_runs_will_does_not_take_a_node_offline(door):
