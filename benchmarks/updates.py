@@ -36,13 +36,18 @@ def start_fleet(rig, owner, names, **settings):
     return nodes
 
 
+def cpu_seconds():
+    """Of this process and all below it, with their children that have ended."""
+    return sum(sum(process.cpu_times()[:4]) for process in [psutil.Process(), *psutil.Process().children()])
+
+
 def spread(folder, count, window):
     with SecuredRig(folder, window) as rig:
         owner, model = Owner(folder / "keys"), classifier("new", padding=MODEL_BYTES)
         nodes = start_fleet(rig, owner, [f"n{number}" for number in range(count)])
-        started = time.monotonic()
+        started, cpu = time.monotonic(), cpu_seconds()
         deploy(rig, owner, model, "--wait")
-        seconds = time.monotonic() - started
+        seconds, cpu = time.monotonic() - started, cpu_seconds() - cpu
         running = sum(node["model"] == model_id(model) for node in rig.status()["nodes"])
         memory = max(psutil.Process(node.process.pid).memory_info().rss for node in nodes.values())
         for node in nodes.values():
@@ -67,6 +72,7 @@ def spread(folder, count, window):
             count,
             window,
             f"{seconds:.1f} s",
+            f"{cpu:.1f} s",
             running,
             f"{len(lost)} of {len(closed):,}",
             gaps,
@@ -135,7 +141,9 @@ def interrupt(name, node, delay, model, offers, listener):
 def main(nodes=50, sigkills=200):
     with tempfile.TemporaryDirectory() as name:
         print(
-            "| Nodes | Window | `deploy --wait` | Took it | Windows lost | Gaps | Largest node |\n" + "|---" * 7 + "|"
+            "| Nodes | Window | `deploy --wait` | CPU, all processes | Took it | Windows lost | Gaps | Largest node |\n"
+            + "|---" * 8
+            + "|"
         )
         for window in ("1s", "60s") if nodes else ():
             (folder := Path(name) / window).mkdir()

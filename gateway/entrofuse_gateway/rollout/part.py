@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 MAX_ROLLOUTS = 2000  # that are still of use; a fleet may have a calibration for each node
 MAX_STORED_BYTES = 1 << 30
-REPORTED = 50
+REPORTED = 10  # each costs a pass over the fleet
 SOAK_WINDOWS = 3
 LONGEST_DEFAULT_SOAK = 10.0
 
@@ -102,7 +102,8 @@ class Rollouts(Part):
         self._states = states
         for rollout in changed:
             level = logging.WARNING if rollout.saved.state == "halted" else logging.INFO
-            log.log(level, "rollout of %s: %s %r", describe(rollout.order), rollout.saved.state, rollout.saved.reason)
+            why = f": {rollout.saved.reason!r}" if rollout.saved.reason else ""  # a node's words
+            log.log(level, "rollout of %s: %s%s", describe(rollout.order), rollout.saved.state, why)
         if any(rollout.saved.state == "halted" for rollout in changed):
             self._plan_all()
 
