@@ -110,11 +110,16 @@ def kills(folder, count):
                 for stage, first_answer in results:
                     stages[stage] += 1
                     working += first_answer in sound
-            wait_for(lambda new=new: {node["model"] for node in rig.status()["nodes"]} == {model_id(new)}, 120)
+            for name in names:
+                wait_for_model(listener, name, model_id(new))
             old = new
         assert not any("Traceback" in service.log for service in rig.services)
     print("\n| SIGKILLs | Working model in the first window after | Killed while |\n|---|---|---|")
     print(f"| {stages.total()} | {working} | {', '.join(f'{stage} {n}' for stage, n in stages.most_common())} |")
+
+
+def wait_for_model(listener, name, model):
+    wait_for(lambda: any(window["model"] == model for window in listener.windows(name)), 120)
 
 
 def interrupt(name, node, delay, model, offers, listener):
