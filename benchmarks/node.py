@@ -9,6 +9,7 @@ import json
 import os
 import pickle
 import select
+import subprocess
 import sys
 import tempfile
 import time
@@ -21,7 +22,7 @@ import psutil
 from sklearn.svm import SVC
 
 from benchmarks.peers import node_red
-from tests.rig import Rig, Service
+from tests.rig import ENTROFUSE, Rig, Service
 from tests.waiting import wait_for
 
 CHANNELS = [f"ch{n}" for n in range(1, 9)]
@@ -106,6 +107,14 @@ def flat_out(contestant, listener, seconds=8):
     return contestant.samples_reported(listener) / seconds
 
 
+def help_cpu():
+    """Of one `entrofuse --help`, in seconds."""
+    process = subprocess.Popen([*ENTROFUSE, "--help"], stdout=subprocess.DEVNULL)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert process.returncode == 0
+    return usage.ru_utime + usage.ru_stime
+
+
 def on_a_site(window, programs, models, installed, job):
     with tempfile.TemporaryDirectory() as folder, Rig(Path(folder), "mosquitto", window=window) as rig:
         rig.broker()
@@ -132,6 +141,11 @@ def main(installed=NODE_RED):
         "Memory at 1 kHz (change in 30 s)": [f"{size:.0f} MiB ({growth:+.1f})" for _, size, growth in busy],
         "Start-up CPU": [f"{seconds:.2f} s" for seconds in starts],
         "CPU at one sample a second": [f"{cores:.3%}" for cores, _, _ in idle],
+        "CPU for `--help`, median of 11": [
+            "-",
+            "-",
+            *[f"{1000 * np.median([help_cpu() for _ in range(11)]):.0f} ms"] * 2,
+        ],
     }.items():
         print(f"| {title} | {' | '.join(cells)} |")
 

@@ -73,7 +73,7 @@ def outcome(kind, settings, chunks: list[bytes]) -> tuple[str, int]:
         assert len(set(channels)) == len(channels) == values.shape[1] <= 64
         assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", channel) for channel in channels)
         assert not np.isinf(values).any() and np.isfinite(values).any(axis=1).all()
-        rows += [(channels, row) for row in values.tolist()]
+        rows += [(channels, row) for row in (values + 0).tolist()]  # "-0" may lose its sign
     return repr(rows), driver.rejected
 
 

@@ -1,11 +1,12 @@
 """The running node. Each sensor's thread only adds to the open window, so no disk or network can stall it."""
 
 import logging
+import math
 import os
 import queue
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from functools import partial
 
 from entrofuse_bridge.port import SensorPort
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 MAX_EVENTS = 256  # past this, answers are dropped; the windows that they were for are sent again
 FAREWELL_SECONDS = 1.0  # how long a stopping node waits for its last acknowledgement
+LONGEST_REST = 5.0  # of the loop; waking costs a slow node more than all its work
 
 
 class Node:
@@ -45,13 +47,21 @@ class Node:
         names = [sensor.name for sensor in config.sensors]
         self._summariser = Summariser(settings.zone, self._seconds, names, self._models)
         self._senses = Senses(config.sensors, self._summariser.channels)
-        self._ports = {sensor.name: SensorPort(sensor, partial(self._add, sensor.name)) for sensor in config.sensors}
+        sensor_changed = partial(self._post, partial(self._review_within, 0))
+        self._ports = {
+            sensor.name: SensorPort(
+                sensor, partial(self._add, sensor.name), on_state=sensor_changed, on_quiet=self._pass_time
+            )
+            for sensor in config.sensors
+        }
+        self._port_heard_at = self._clock_seen_at = -math.inf
+        self._review_at = math.inf  # when to see whether the status has news; building it costs more than a turn
         self._clock = Clock()
         self._clock.look_at_system()
         self._base = self._clock.base
-        self._windower = Windower(self._seconds, self._base, monotonic())
+        self._windower = Windower(self._seconds, self._base, monotonic(), self._wake)
         self._windower_lock = threading.Lock()
-        self._events: queue.Queue[Callable[[], None]] = queue.Queue(MAX_EVENTS)
+        self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._stopping = False
         self._bad_messages = 0
         self._pacer = Pacer(settings.zone, self._seconds, self._uplink)
@@ -91,15 +101,33 @@ class Node:
             while not self._stopping:
                 self._turn()
                 watchdog.feed()
-                wakes_at = min(self._windower.closes_at, self._sender.wakes_at, self._updates.news_due)
-                self._handle_events(min(wakes_at, monotonic() + TICK))
+                self._handle_events(self._wakes_at())
             self._finish()
+
+    def _wakes_at(self) -> float:
+        now = monotonic()
+        # The windower must see time pass. The ports' threads show it that, unless all of them hang.
+        rest = LONGEST_REST if now - self._port_heard_at < 2 * TICK else TICK
+        status_at = self._status_at() if self._link.connected else math.inf
+        return min(now + rest, self._windower.closes_at, self._sender.wakes_at, self._updates.news_due, status_at)
+
+    def _status_at(self) -> float:
+        return min(self._review_at, self._pacer.status_due - self._base.offset)
 
     def _add(self, sensor: str, _arrived: float, samples: Samples) -> None:
         # Stamped again under the lock, so that samples and the closing of windows have one order.
         with self._windower_lock:
-            self._windower.add(sensor, samples, monotonic())
+            self._port_heard_at = monotonic()
+            self._windower.add(sensor, samples, self._port_heard_at)
         self._senses.add(sensor, samples)
+
+    def _pass_time(self) -> None:
+        with self._windower_lock:
+            self._port_heard_at = monotonic()
+            self._windower.advance(self._port_heard_at)
+
+    def _review_within(self, seconds: float) -> None:
+        self._review_at = min(self._review_at, monotonic() + seconds)
 
     def _publish(self, kind: str, payload: bytes) -> bool:
         return self._link.publish(self._topic(kind), payload)
@@ -108,30 +136,37 @@ class Node:
         self._post(lambda: None)
 
     def _post(self, event: Callable[[], None]) -> None:
-        with suppress(queue.Full):
-            self._events.put_nowait(event)
+        if self._events.qsize() < MAX_EVENTS:
+            self._events.put(event)
 
     def _handle_events(self, until: float) -> None:
-        with suppress(queue.Empty):
+        try:
             self._events.get(timeout=max(0, until - monotonic()))()
-            for _ in range(self._events.qsize()):
-                self._events.get_nowait()()
+        except queue.Empty:
+            return
+        for _ in range(self._events.qsize()):
+            self._events.get_nowait()()
 
     def _turn(self) -> None:
         if self._updates.take_news():
             self._pacer.want_status()
         standing = self._updates.standing
         self._models.slots = standing.models  # between two windows, so each has one model
-        self._clock.look_at_system()
+        if (now := monotonic()) - self._clock_seen_at >= TICK:
+            self._clock_seen_at = now
+            self._clock.look_at_system()
         rebased = self._clock.base != self._base
         self._base = self._clock.base
         with self._windower_lock:
             self._windower.rebase(self._base, monotonic())
         if rebased:
             self._outbox.set_timebase(self._base)
+            self._review_within(0)
         self._close_windows()
-        if self._link.connected and self._pacer.status_is_due(status := self._status(standing), self._clock.now()):
-            self._publish("status", encode(status))
+        if self._link.connected and monotonic() >= self._status_at():
+            self._review_at = math.inf
+            if self._pacer.status_is_due(status := self._status(standing), self._clock.now()):
+                self._publish("status", encode(status))
         self._sender.pump(monotonic(), self._link.connected)
 
     def _close_windows(self) -> None:
@@ -139,11 +174,12 @@ class Node:
             raw_windows, dropped = self._windower.take()
         if dropped:
             self._outbox.lost["disk_stalled"] += dropped
-        windows = list(filter(None, map(self._summariser.summarise, raw_windows)))
+        if not (windows := list(filter(None, map(self._summariser.summarise, raw_windows)))):
+            return
         for window in windows:
             self._outbox.add(window)
-        if windows:
-            self._outbox.save()
+        self._outbox.save()
+        self._review_within(TICK)
         for window in windows:
             log.debug("closed window %s/%d", self._boot, window.seq)
             resting = {name for name, port in self._ports.items() if port.status().state in RESTING_STATES}
@@ -168,6 +204,7 @@ class Node:
 
     def _acknowledged(self, ack: Ack, arrived: float) -> None:
         self._sender.acknowledged(ack, arrived)
+        self._review_within(TICK)
         if ack.status_wanted:
             self._pacer.want_status()
 

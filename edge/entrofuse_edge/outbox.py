@@ -42,6 +42,7 @@ class Outbox:
         self._held: dict[int, bytes] = {}
         self._held_bytes = 0
         self._delivered: set[tuple[str, int]] = set()
+        self._just_stored: set[tuple[str, int]] = set()  # spares the usual acknowledgement a look at the file
         self._base: Timebase | None = None
         self._saved_base: Timebase | None = None
         self._saved_counters: dict[str, int] | None = None
@@ -78,6 +79,8 @@ class Outbox:
         for seq in seqs:
             if boot == self._boot and seq in self._held:
                 self._release(seq)
+            elif (boot, seq) in self._just_stored:
+                self._delivered.add((boot, seq))
             elif self._file:
                 with self._surviving():
                     if self._file.holds(boot, seq):
@@ -129,14 +132,15 @@ class Outbox:
             file.delete(delivered)
             if self._base and self._base != self._saved_base:
                 file.set_timebase(self._boot, self._machine, self._base)
-            lost = self.lost + Counter(outbox_full=file.add(records))
+            lost = self.lost + Counter(outbox_full=dropped) if (dropped := file.add(records)) else self.lost
             counters = {**lost, _HELD: len(self._held) - len(records)}
             if counters != self._saved_counters:
                 file.set_counters(counters)
-        if lost["outbox_full"] and not self.lost["outbox_full"]:
+        if dropped and not self.lost["outbox_full"]:
             log.error("the outbox is full; the oldest windows are dropped")
         self.lost, self._saved_counters, self._saved_base = lost, counters, self._base
         self._delivered.difference_update(delivered)
+        self._just_stored = set() if dropped else {(record.boot, record.seq) for record in records}
         for record in records:
             self._release(record.seq)
 
@@ -183,7 +187,7 @@ class Outbox:
         if self._file:
             self._file.close()
         self._file, self._saved_base, self._saved_counters = None, None, {}
-        delivered, self._delivered = self._delivered, set()
+        delivered, self._delivered, self._just_stored = self._delivered, set(), set()
         self._path.replace(self._aside)
         self._path.with_name(f"{self._path.name}-journal").unlink(missing_ok=True)
         file = self._open()

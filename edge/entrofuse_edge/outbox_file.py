@@ -41,6 +41,7 @@ class OutboxFile:
         self._limit_pages = (limit_bytes - JOURNAL_BYTES) // PAGE
         self._reserve_pages = min(RESERVE_BYTES // PAGE, self._limit_pages // 2)
         self.count: int = 0
+        self._may_have_grown = True
         self._db = sqlite3.connect(path, isolation_level=None)
         self._db.text_factory = lambda text: text.decode(errors="replace")
         try:
@@ -99,6 +100,7 @@ class OutboxFile:
             # The boot is repeated in the record so that `salvage` needs nothing else.
             insert = f"INSERT OR IGNORE INTO windows VALUES ({_KEY}, ?)"
             self.count += self._db.execute(insert, (boot, seq, boot.encode() + packed)).rowcount
+        self._may_have_grown |= self.count > 1
         return dropped
 
     def delete(self, keys: Iterable[tuple[str, int]]) -> None:
@@ -117,8 +119,11 @@ class OutboxFile:
         )
 
     def give_back_space(self) -> None:
+        if not self._may_have_grown:
+            return
         if (spare := self._pragma("freelist_count") - self._reserve_pages) > self._reserve_pages:
             self._db.executescript(f"PRAGMA incremental_vacuum({spare})")
+        self._may_have_grown = False
 
     def _prepare(self, path: Path) -> None:
         version = stored_format(self._db, path, FORMAT)

@@ -17,7 +17,7 @@ class Pacer:
         self._label: object = None
         self._states: dict[str, list[str]] = {}
         self._condition: object = None
-        self._status_due = -math.inf
+        self.status_due = -math.inf  # in UTC, unless there is news before
         self._unanswered = 0
 
     def delay(self, window: Window, resting: Set[str], now: float) -> float:
@@ -36,7 +36,7 @@ class Pacer:
         return sending_time(end, self._zone, self._window, 0 if is_news else self._uplink) - now
 
     def want_status(self) -> None:
-        self._status_due = -math.inf
+        self.status_due = -math.inf
 
     def status_is_due(self, status: Status, now: float) -> bool:
         routine = ("ok", *RESTING_STATES) if self._uplink else ()
@@ -44,11 +44,11 @@ class Pacer:
         condition = troubles, status.problems, set(status.lost), status.model
         period = status_period(self._window, self._uplink)
         # Far too early means that the clock has been set back.
-        if condition == self._condition and self._status_due - 3 * period < now < self._status_due:
+        if condition == self._condition and self.status_due - 3 * period < now < self.status_due:
             return False
         self._condition = condition
-        self._status_due = sending_time(now + period / 10, self._zone, self._window, period)
+        self.status_due = sending_time(now + period / 10, self._zone, self._window, period)
         if status.stamp and not status.stamp.checked:  # no gateway has answered yet; one may be about to start
             self._unanswered += 1
-            self._status_due = min(self._status_due, now + 1.5 ** min(self._unanswered, 30))
+            self.status_due = min(self.status_due, now + 1.5 ** min(self._unanswered, 30))
         return True

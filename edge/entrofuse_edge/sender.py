@@ -84,18 +84,23 @@ class Sender:
     def pump(self, now: float, online: bool) -> None:
         if now >= self._release_at:
             self._live, self._resting, self._release_at, self._live_sent = self._resting, {}, math.inf, False
-        if any(flight.expires <= now and not flight.live for flight in self._flights):
-            if online and self._timeout == FIRST_TIMEOUT:
-                log.warning("no gateway acknowledges our windows, so they are kept; is one running for this zone?")
-            self._allowance, self._timeout = 1, min(2 * self._timeout, LONGEST_TIMEOUT)
-        self._flights = [flight for flight in self._flights if flight.expires > now]
+        if self._flights:
+            self._expire_flights(now, online)
         if not online:
             return
         if not self._live_sent:
             self._live_sent = True
             for batch in _batches(Entry(0, self._boot, retimed(w, self._clock.base)) for w in self._live.values()):
                 self._send(batch, now, live=True)
-        self._send_backlog(now)
+        if len(self._outbox) > len(self._resting):
+            self._send_backlog(now)
+
+    def _expire_flights(self, now: float, online: bool) -> None:
+        if any(flight.expires <= now and not flight.live for flight in self._flights):
+            if online and self._timeout == FIRST_TIMEOUT:
+                log.warning("no gateway acknowledges our windows, so they are kept; is one running for this zone?")
+            self._allowance, self._timeout = 1, min(2 * self._timeout, LONGEST_TIMEOUT)
+        self._flights = [flight for flight in self._flights if flight.expires > now]
 
     def _send_backlog(self, now: float) -> None:
         room = self._allowance - sum(not flight.live for flight in self._flights)

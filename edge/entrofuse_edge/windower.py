@@ -3,6 +3,7 @@
 import logging
 from array import array
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +14,8 @@ from entrofuse_wire.clock import ClockSource, Timebase
 
 log = logging.getLogger(__name__)
 
-TICK = 1.0  # the longest that the caller leaves between two calls of `advance`
+TICK = 1.0  # about how often the caller must call `add` or `advance`
+STANDSTILL = 2.5  # a longer gap between two such calls
 MAX_WINDOW_VALUES = 2_000_000  # a fuller window is closed early, as partial
 MAX_WAITING_VALUES = 8_000_000  # in closed windows that nobody has taken, as when the disk hangs
 _BOOKKEEPING_VALUES = 128  # what a window or a new set of channels weighs, so that empty ones are bounded too
@@ -29,15 +31,19 @@ class SensorRows:
         self._blocks: dict[tuple[str, ...], array[float]] = {}
 
     def add(self, samples: Samples) -> None:
-        if samples.channels not in self._blocks:
-            self._blocks[samples.channels] = array("d")
-            for channel in samples.channels:
+        channels, values = samples
+        if (block := self._blocks.get(channels)) is None:
+            block = self._blocks[channels] = array("d")
+            for channel in channels:
                 self._columns.setdefault(channel, len(self._columns))
-        self._blocks[samples.channels].frombytes(samples.values.tobytes())
-        self._rows += len(samples.values)
+        block.frombytes(values.tobytes())
+        self._rows += len(values)
         self.size = self._rows * len(self._columns) + len(self._blocks) * _BOOKKEEPING_VALUES
 
     def samples(self) -> Samples:
+        if len(self._blocks) == 1:
+            [(channels, block)] = self._blocks.items()
+            return Samples(channels, np.ndarray((self._rows, len(channels)), buffer=block[:]))
         values = np.full((self._rows, len(self._columns)), np.nan)
         first = 0
         for channels, block in self._blocks.items():
@@ -54,14 +60,13 @@ class RawWindow:
     clock: ClockSource
     partial: bool
     sensors: dict[str, SensorRows] = field(default_factory=dict)
-
-    @property
-    def size(self) -> int:
-        return _BOOKKEEPING_VALUES + sum(rows.size for rows in self.sensors.values())
+    size: int = _BOOKKEEPING_VALUES
 
 
 class Windower:
-    def __init__(self, seconds: float, base: Timebase, now: float) -> None:
+    def __init__(self, seconds: float, base: Timebase, now: float, on_cut: Callable[[], None] = lambda: None) -> None:
+        """`on_cut` hears of a window that closes at another time than `closes_at`."""
+        self._on_cut = on_cut
         self._seconds = seconds
         self._base = base
         self._last_seen = now
@@ -76,15 +81,18 @@ class Windower:
 
     def add(self, sensor: str, samples: Samples, now: float) -> None:
         self.advance(now)
-        if sensor not in self._open.sensors:
-            self._open.sensors[sensor] = SensorRows()
-        self._open.sensors[sensor].add(samples)
-        if self._open.size >= MAX_WINDOW_VALUES:
+        window = self._open
+        if (rows := window.sensors.get(sensor)) is None:
+            rows = window.sensors[sensor] = SensorRows()
+        window.size -= rows.size
+        rows.add(samples)
+        window.size += rows.size
+        if window.size >= MAX_WINDOW_VALUES:
             self.cut(now)
 
     def advance(self, now: float) -> None:
         gap, self._last_seen = now - self._last_seen, now
-        if not 0 <= gap < 2 * TICK + 0.5:
+        if not 0 <= gap < STANDSTILL:
             log.warning("the node stood still for %.1f s; the windows on both sides are marked partial", gap)
             self.cut(now)
         elif now >= self.closes_at:
@@ -107,6 +115,7 @@ class Windower:
         """Close the open window now, as partial."""
         self._open.partial = True
         self._close(self._window_at(now, partial=True))
+        self._on_cut()
 
     def take(self) -> tuple[list[RawWindow], int]:
         """The windows closed since the last call, and how many more had to be dropped."""

@@ -39,6 +39,12 @@ def retry_delay(failures: int) -> float:
     return float(min(LONGEST_RETRY, FIRST_RETRY * 1.3 ** min(failures, 50)) * random.uniform(0.5, 1))
 
 
+class _Client(mqtt.Client):
+    def loop_forever(self, timeout: float = 1.0, retry_first_connection: bool = False) -> MQTTErrorCode:
+        """paho's thread would wake every second, only to see whether a ping is due."""
+        return super().loop_forever(self.keepalive / 4, retry_first_connection)
+
+
 class Link:
     """Callbacks run on the network thread and should only hand their work over."""
 
@@ -148,9 +154,11 @@ class Link:
         self._progress_at = time.monotonic()
         client.loop_start()
         try:
-            while not self._stopping.is_set() and not self._closed.wait(STALL_SECONDS / 4):
+            patience = STALL_SECONDS
+            while not self._stopping.is_set() and not self._closed.wait(patience):
                 waiting = self._published > self._confirmed or not self.connected
-                if waiting and time.monotonic() - self._progress_at > STALL_SECONDS:
+                patience = STALL_SECONDS - (time.monotonic() - self._progress_at if waiting else 0)
+                if patience <= 0:
                     self._trouble = ("unreachable", f"no answer for {STALL_SECONDS:.0f} s")
                     break
         finally:
@@ -175,7 +183,7 @@ class Link:
         client.loop_stop()
 
     def _new_client(self, address: Address) -> mqtt.Client:
-        client = mqtt.Client(
+        client = _Client(
             CallbackAPIVersion.VERSION2,
             self._client_id,
             userdata=address,

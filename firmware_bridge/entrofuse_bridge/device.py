@@ -58,9 +58,11 @@ class SerialDevice:
             chunk = b""
         if not chunk:
             raise OSError(errno.EIO, "readable, yet without data")
-        with suppress(OSError):  # keep what was read; a lasting error comes again
-            while len(piece) == _TTY_BUFFER and len(chunk) < _MAX_CHUNK:
+        while len(piece) == _TTY_BUFFER and len(chunk) < _MAX_CHUNK:
+            try:
                 chunk += (piece := os.read(self._descriptor, _TTY_BUFFER))
+            except OSError:  # keep what was read; a lasting error comes again
+                break
         return chunk
 
     def write(self, command: bytes) -> None:

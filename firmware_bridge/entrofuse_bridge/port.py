@@ -38,17 +38,25 @@ class PortStatus(NamedTuple):
 
 
 class SensorPort:
-    """Calls `on_samples(time.monotonic() on arrival, samples)` from its thread. `on_traffic` sees the raw bytes."""
+    """Calls `on_samples(time.monotonic() on arrival, samples)` from its thread. `on_traffic` sees the raw bytes.
+
+    `on_state` hears each change of state. The thread wakes at least every 1.25 s, and calls `on_quiet` if that
+    brings no samples, so that its owner can tell that time passes without waking as well.
+    """
 
     def __init__(
         self,
         settings: SensorSettings,
         on_samples: Callable[[float, Samples], None],
         on_traffic: Callable[[float, Traffic, bytes], None] = lambda now, kind, data: None,
+        on_state: Callable[[], None] = lambda: None,
+        on_quiet: Callable[[], None] = lambda: None,
     ) -> None:
         self.settings = settings
         self._on_samples = on_samples
         self._on_traffic = on_traffic
+        self._on_state = on_state
+        self._on_quiet = on_quiet
         self._session = Session(settings)
         self._condition = ("starting", "")
         self._openings = 0
@@ -90,6 +98,7 @@ class SensorPort:
                 )
             except Exception as error:  # a fault in one driver, perhaps another package's, must not end the node
                 self._report("fault", f"internal error: {error!r}", error)
+            self._on_quiet()
             self._stopping.wait(_RETRY_SECONDS)
         os.close(self._stop_signal)
 
@@ -103,7 +112,8 @@ class SensorPort:
             log.info("%s: opened %s, which is %s", self.settings.name, self.settings.port, self.settings.port.resolve())
         session.opened(now)
         self._on_traffic(now, "opened", b"")
-        poller = select.poll()
+        poller, pauser = select.poll(), select.poll()
+        pauser.register(self._stop_signal, select.POLLIN)
         poller.register(device, select.POLLIN)
         poller.register(self._stop_signal, select.POLLIN)
         while True:
@@ -112,7 +122,8 @@ class SensorPort:
                 session.driver.sent(command)
                 self._on_traffic(now, "sent", command)
             gave_up = session.gave_up(now)
-            self._report(session.state, session.detail)
+            if (session.state, session.detail) != self._condition:
+                self._report(session.state, session.detail)
             if gave_up:
                 return
             if now - last_name_check >= _NAME_CHECK_SECONDS:
@@ -121,27 +132,31 @@ class SensorPort:
                 last_name_check = now
 
             if pause:
-                self._stopping.wait(pause)
+                pauser.poll(1000 * pause)
                 now, pause = time.monotonic(), 0
             ready = poller.poll(1000 * min(_NAME_CHECK_SECONDS, max(0, session.deadline() - now)))
             if self._stopping.is_set():
                 return
             now = time.monotonic()
             if not ready:
+                self._on_quiet()
                 continue
             chunk = device.read()
             if (gap := now - last_read) < 2 * _GATHER_SECONDS and len(chunk) < _FULL_CHUNK_BYTES:
                 pause = min(_GATHER_SECONDS, gap * _GATHER_BYTES / len(chunk))
             last_read = last_name_check = now
             self._on_traffic(now, "received", chunk)
-            for samples in session.receive(now, chunk):
+            if not (batches := session.receive(now, chunk)):
+                self._on_quiet()
+            for samples in batches:
                 self._on_samples(now, samples)
 
     def _report(self, state: str, detail: str, error: Exception | None = None) -> None:
-        if state != self._condition[0]:
+        before, self._condition = self._condition[0], (state, detail)
+        if state != before:
             level = logging.INFO if state in _HEALTHY_STATES else logging.WARNING
             log.log(level, "%s: %s%s", self.settings.name, state, detail and f": {detail}", exc_info=error)
-        self._condition = (state, detail)
+            self._on_state()
 
 
 def check_distinct_ports(sensors: Sequence[SensorSettings]) -> None:

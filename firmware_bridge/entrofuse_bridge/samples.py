@@ -36,6 +36,10 @@ class Samples(NamedTuple):
     values: NDArray[np.float64]  # [rows, channels]; NaN where withheld or missing
 
 
+def limits(channel: str) -> Range:
+    return PHYSICAL.get(channel, ANY_NUMBER)
+
+
 def channel_name(label: str) -> str:
     """Turn a device's label into a channel name, which is empty if nothing is left of it.
 

@@ -81,7 +81,8 @@ class Session:
             self.state, self.detail = "warming", f"readings are withheld for the first {self._warmup:g} s"
             return []
         self.state, self.detail = ("ok", "") if batches else ("fault", problem)
-        self.samples += sum(len(batch.values) for batch in batches)
+        for batch in batches:
+            self.samples += len(batch.values)
         return batches
 
     def next_command(self, now: float, unix_time: float) -> bytes | None:

@@ -147,3 +147,10 @@ def test_a_time_learned_before_a_reboot_is_kept(tmp_path):
     first.set_timebase(Timebase(START, "ntp", 500))
     (entry,) = opened(tmp_path, NEXT_BOOT, "rebooted").after(0)
     assert (entry.window.clock, entry.window.time.timestamp()) == ("ntp", START + 60)
+
+
+def test_acknowledging_windows_that_were_dropped_as_they_came_changes_no_count(tmp_path):
+    outbox = filled(opened(tmp_path, megabytes=1), range(120), channels=256)
+    dropped = outbox.lost["outbox_full"]
+    outbox.remove(BOOT, list(range(dropped)))
+    assert 0 < len(outbox) == 120 - dropped < 120

@@ -73,3 +73,13 @@ def test_memory_is_bounded_and_drops_are_counted():
     windows, dropped = windower.take()
     assert (len(windows), dropped) == (3, 3)
     assert sum(window.size for window in windows) <= MAX_WAITING_VALUES
+
+
+def test_its_owner_hears_of_windows_that_close_out_of_turn():
+    cuts = []
+    windower = Windower(10, BASE, 0, lambda: cuts.append(True))
+    fed(windower, range(12))
+    assert not cuts
+    windower.advance(15)
+    windower.add("s", Samples(("x",), np.zeros((MAX_WINDOW_VALUES, 1))), 15)
+    assert len(cuts) == 2

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from entrofuse_bridge.driver import Driver
 from entrofuse_bridge.drivers import line_syntax
 from entrofuse_bridge.drivers.line_columns import SKIP, Columns, Row
-from entrofuse_bridge.samples import ANY_NUMBER, MAX_CHANNELS, PHYSICAL, Name, Samples, channel_name
+from entrofuse_bridge.drivers.line_table import Table, table_for
+from entrofuse_bridge.samples import MAX_CHANNELS, Name, Samples, channel_name, limits
 from entrofuse_bridge.settings import Baud, SensorSettings
 
 MAX_LINE_BYTES = 4096
@@ -69,6 +70,7 @@ class Lines(Driver):
         self._pattern: re.Pattern[bytes] | None = None
         self._pattern_channels: tuple[str, ...] = ()
         self._pattern_is_positional = False
+        self._table: Table | None = None  # and where that shape is bare numbers, a whole chunk needs only one call
 
     def feed(self, chunk: bytes) -> list[Samples]:
         *lines, unfinished = (self._unfinished + chunk).replace(b"\r", b"\n").split(b"\n")
@@ -76,9 +78,18 @@ class Lines(Driver):
         if self._at_first_line and lines:
             self._at_first_line = False
             self._read_first_line(lines.pop(0))
+        if not (lines := list(filter(None, lines))):
+            return []
+        if self._table and max(map(len, lines)) <= MAX_LINE_BYTES and (values := self._table.read(lines)) is not None:
+            self.readings += len(values)
+            self._columns.accepted += len(values)
+            return [Samples(self._pattern_channels, values)]
+        return self._read_each(lines)
+
+    def _read_each(self, lines: list[bytes]) -> list[Samples]:
         runs: list[_Run] = []
         matched: list[bytes] = []
-        for line in filter(None, lines):
+        for line in lines:
             if self._pattern and len(line) <= MAX_LINE_BYTES:
                 body, right = line_syntax.split_checksum(line) if self._checked else (line, True)
                 if right and (found := self._pattern.fullmatch(body)):
@@ -110,7 +121,7 @@ class Lines(Driver):
             self._columns.saw_cut_row(text)
 
     def _read_line(self, line: bytes) -> list[Row]:
-        last_shape, self._last_shape, self._pattern = self._last_shape, (), None
+        last_shape, self._last_shape, self._pattern, self._table = self._last_shape, (), None, None
         try:
             text, checked = self._text(line)
             if not text:
@@ -140,6 +151,8 @@ class Lines(Driver):
         if len(names) == len(self._last_shape) - 1 and line_syntax.has_value_at_each_place(self._last_shape):
             self._pattern = line_syntax.shape_pattern(self._last_shape, tuple(name in channels for name in names))
             self._pattern_channels, self._pattern_is_positional = channels, pairs is None
+            if pairs is None and not self._checked:
+                self._table = table_for(self._last_shape, self._columns.names)
 
     def _text(self, line: bytes) -> tuple[str, bool]:
         """The line as text, and whether it had a checksum."""
@@ -200,5 +213,5 @@ class Lines(Driver):
 
 @lru_cache(maxsize=16)
 def _limits(channels: tuple[str, ...]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    low, high = np.array([PHYSICAL.get(channel, ANY_NUMBER) for channel in channels], np.float64).T
+    low, high = np.array([limits(channel) for channel in channels], np.float64).T
     return low, high
