@@ -3,6 +3,7 @@
 Arguments: the number of nodes (50) and of SIGKILLs (200). Sensors are emulated, and every node is a real process.
 """
 
+import math
 import random
 import sys
 import tempfile
@@ -45,9 +46,9 @@ def spread(folder, count, window):
     with SecuredRig(folder, window) as rig:
         owner, model = Owner(folder / "keys"), classifier("new", padding=MODEL_BYTES)
         nodes = start_fleet(rig, owner, [f"n{number}" for number in range(count)])
-        started, cpu = time.monotonic(), cpu_seconds()
+        started, cpu = time.time(), cpu_seconds()
         deploy(rig, owner, model, "--wait")
-        seconds, cpu = time.monotonic() - started, cpu_seconds() - cpu
+        seconds, cpu = time.time() - started, cpu_seconds() - cpu
         running = sum(node["model"] == model_id(model) for node in rig.status()["nodes"])
         memory = max(psutil.Process(node.process.pid).memory_info().rss for node in nodes.values())
         for node in nodes.values():
@@ -62,12 +63,11 @@ def spread(folder, count, window):
         rows = rig.export()
         closed = {(name, *window) for name, node in nodes.items() for window in node.closed}
         lost = closed - {(row["node"], row["boot"], int(row["seq"])) for row in rows}
-        # A window that was never made would be in neither set, so the grid is checked as well.
-        gaps = 0
-        for name, node in nodes.items():
-            own = [row for row in rows if (row["node"], row["boot"]) == (name, node.closed[0][0])]
-            times = [unix(row["time"]) for row in own if int(row["count"])]
-            gaps += round((max(times) - min(times)) / float(own[0]["seconds"])) + 1 - len(set(times))
+        # A window that was never made, or has no sample, would be in neither set, so the grid is checked as well.
+        length = float(rows[0]["seconds"])
+        slots = range(math.ceil(started / length), math.floor((started + seconds) / length))
+        filled = {(row["node"], round(unix(row["time"]) / length)) for row in rows if int(row["count"])}
+        gaps = f"{sum((name, slot) not in filled for name in nodes for slot in slots)} of {count * len(slots):,}"
         cells = (
             count,
             window,
@@ -145,11 +145,8 @@ def interrupt(name, node, delay, model, offers, listener):
 
 def main(nodes=50, sigkills=200):
     with tempfile.TemporaryDirectory() as name:
-        print(
-            "| Nodes | Window | `deploy --wait` | CPU, all processes | Took it | Windows lost | Gaps | Largest node |\n"
-            + "|---" * 8
-            + "|"
-        )
+        print("| Nodes | Window | `deploy --wait` | CPU | Took it | Windows lost | Empty meanwhile | Largest node |")
+        print("|---" * 8 + "|")
         for window in ("1s", "60s") if nodes else ():
             (folder := Path(name) / window).mkdir()
             spread(folder, nodes, window)
