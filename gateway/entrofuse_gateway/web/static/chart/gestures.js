@@ -65,6 +65,8 @@ export function gestures(site, history, layout) {
       if (!dragged) clearSelection();
       else if (event.pointerType === "mouse") focusLabel(); // on a phone, that would cover the chart with a keyboard
     },
+    // Otherwise the browser takes a quick drag for a fling, and spends the next tap on stopping it.
+    ontouchmove: (event) => ui.dragging && event.preventDefault(),
     onpointercancel: () => setUi({ pressed: null, anchor: null, dragging: false, cursor: null }),
     onpointerleave: (event) => event.pointerType === "mouse" && setUi({ cursor: null }),
     // Removing a focused element blurs it in the middle of drawing.
