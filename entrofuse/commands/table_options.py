@@ -64,7 +64,7 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def with_read_options(*args: Any, **values: Any) -> Any:
-        options = ReadOptions(**{field.name: values.pop(field.name) for field in fields(ReadOptions)})
+        options = ReadOptions(**{f.name: values.pop(f.name) for f in fields(ReadOptions) if f.name in values})
         return command(*args, read_options=options, **values)
 
     decorated: Callable[..., Any] = with_read_options

@@ -190,7 +190,8 @@ def test_memory_does_not_grow_with_the_range(tmp_path):
     assert peaks[1] < 1.3 * peaks[0]
 
 
-def test_train_takes_the_export_as_it_is(run, cli, tmp_path):
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_train_and_predict_take_the_export_as_it_is(run, cli, tmp_path, name):
     noise = random.Random(1)
     with filling(tmp_path) as store:
         for minute in range(260):
@@ -199,7 +200,11 @@ def test_train_takes_the_export_as_it_is(run, cli, tmp_path):
             add(store, minute, sensors=sensors, label="wrong", model="m-1")
         for stretch in range(12):
             annotate(store, 20 * stretch, 20 * stretch + 20, "=frying, hot" if stretch % 2 else "clean")
-    run()
-    cli("train", "out.csv", "--label", "annotation", "--out", "model.efm")
+    run(out=name)
+    cli("train", name, "--label", "annotation", "--out", "model.efm")
     manifest = read_bundle(tmp_path / "model.efm").manifest
     assert (sorted(manifest.labels), manifest.window_seconds) == (["=frying, hot", "clean"], 60)
+    cli("predict", "model.efm", name, "--out", "labels.csv")
+    answers = read(tmp_path / "labels.csv")
+    assert (len(answers), answers[40]["time"]) == (520, "2026-03-01T00:20:00Z")
+    assert [row["label"] for row in answers[38:42]] == ["clean", "clean", "'=frying, hot", "'=frying, hot"]

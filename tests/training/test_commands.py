@@ -49,6 +49,13 @@ def test_empty_cells_get_a_label_only_where_training_met_them(train, predict, wr
     assert predict("m.efm", write("b.csv", rows)).tolist() == ["good", "", ""]
 
 
+@pytest.mark.parametrize("text", ["a,pm2_5\n,\n1,7\n\n,\n1,55\n,\n\n", 'pm2_5\n""\n7\n""\n\n55\n""\n'])
+def test_a_row_of_empty_cells_keeps_its_place_and_a_blank_line_is_no_row(train, predict, write, air, tmp_path, text):
+    train(write("a.csv", air), "--label", "air", "--features", "pm2_5")
+    (tmp_path / "b.csv").write_text(text)
+    assert predict("m.efm", "b.csv").tolist() == ["", "good", "", "poor", ""]
+
+
 def test_predict_reads_the_training_file_as_training_did(train, predict, run, write, air, tmp_path):
     warmth = air["pm2_5"] / 2
     dates = [f"{1 + at % 12:02}/{1 + at // 15:02}/2024" for at in range(150)]

@@ -24,3 +24,4 @@ class ReadOptions:
     header_row: int | None = None  # counted from 1
     sheet: str | None = None
     encoding: str = "utf-8"
+    keep_empty_rows: bool = False  # where there are no times, ",," is a row, so that the next ones keep their places

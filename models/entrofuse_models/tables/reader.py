@@ -16,6 +16,7 @@ from entrofuse_models.tables.layout import MAX_COLUMNS
 from entrofuse_models.tables.notes import Tally, counted, listed, quoted
 from entrofuse_models.tables.numbers import NumberReader, decimal_mark, to_text
 from entrofuse_models.tables.options import ReadOptions
+from entrofuse_models.tables.parquet_file import ParquetFile
 from entrofuse_models.tables.rows import data_rows
 from entrofuse_models.tables.shape import TIME, find_long_form, find_stations
 from entrofuse_models.tables.text_file import ROW, Progress, TextFile
@@ -38,10 +39,16 @@ def about(path: Path, notes: list[str]) -> Iterator[None]:
     notes[:] = [f"{path.name}: {note}" for note in dict.fromkeys(notes)]
 
 
+def _open(path: Path, options: ReadOptions) -> ParquetFile | Workbook | TextFile:
+    if path.suffix.lower() == ".parquet":
+        return ParquetFile(path, options)
+    return Workbook(path, options) if path.suffix.lower() in SUFFIXES else TextFile(path, options)
+
+
 class Reader:
     def __init__(self, path: Path, options: ReadOptions, notes: list[str], progress: Progress | None = None) -> None:
         self.options, self.notes = options, notes
-        self._source = (Workbook if path.suffix.lower() in SUFFIXES else TextFile)(path, options)
+        self._source = _open(path, options)
         self._layout = layout = self._source.layout
         self._blocks = self._source.blocks(progress)
         first = next(self._blocks, None)

@@ -4,7 +4,7 @@ import polars as pl
 
 from entrofuse_models.tables.notes import quoted
 from entrofuse_models.tables.shape import TIME
-from entrofuse_models.tables.text_file import ROW
+from entrofuse_models.tables.text_file import KEPT_EMPTY, ROW
 
 _SUMMARY = r"(?i)^((grand |sub)?totals?|sum|average|avg|mean|median|min(imum)?|max(imum)?|count|std ?(dev)?)\W*$"
 _TOTAL = r"(?i)^(grand )?totals?:?$"
@@ -31,6 +31,8 @@ def data_rows(block: pl.DataFrame, headings: dict[str, str]) -> tuple[pl.DataFra
         else:  # here "Average" may be a label
             is_other |= lead.str.contains(_TOTAL) & (pl.col(ROW) == pl.col(ROW).filter(lead.is_not_null()).max())
         is_empty = pl.all_horizontal(pl.exclude(ROW, TIME).str.strip_chars().fill_null("") == "")
+        if not has_times:
+            is_empty &= ~pl.all_horizontal(pl.exclude(ROW).eq_missing(KEPT_EMPTY))
         dropped = suspects.filter(is_empty | (is_other & lead.is_not_null())).select(ROW, lead=lead)
         block = block.filter(~pl.col(ROW).is_in(dropped[ROW].implode()))
     _refuse_stray_cells(block.drop(TIME, *headings, strict=False))

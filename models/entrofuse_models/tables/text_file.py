@@ -18,6 +18,7 @@ from entrofuse_models.tables.options import ReadOptions
 Progress = Callable[[float], None]  # takes the share done, from 0 to 1
 
 ROW = "row"
+KEPT_EMPTY = ""  # every cell of an empty row that is to be kept; other empty rows have nulls
 BLOCK_CHARACTERS = 4 << 20
 MAX_LINE = 1 << 20
 
@@ -26,7 +27,7 @@ class TextFile:
     def __init__(self, path: Path, options: ReadOptions) -> None:
         if path.exists() and not path.is_file():
             raise ValueError("it is not a plain file; save the data to one first")
-        self._path, self._encoding = path, options.encoding
+        self._path, self._encoding, self._keep_empty_rows = path, options.encoding, options.keep_empty_rows
         with self._open() as stream:
             lines = list(islice(_lines(stream), SAMPLE_ROWS))
             if any("\0" in line.strip("\0\n") for line in lines[:1]):
@@ -46,7 +47,7 @@ class TextFile:
             while text := stream.read(BLOCK_CHARACTERS):
                 text += next(_lines(stream), "")
                 block = self._read_regular(text)
-                if block is None:
+                if block is None or (self._keep_empty_rows and _has_empty_row(block)):
                     block = self._read_irregular(text, stream, row)
                 yield block.with_row_index(ROW, row)
                 row += block.height
@@ -74,7 +75,10 @@ class TextFile:
             if reader.line_num > before + 1 and any(line.count(self.separator) >= width - 2 for line in swallowed):
                 raise ValueError(f"row {first_row + len(rows)} opens a quote that it does not close; mend that row")
             cells[width - 1 :] = [cell for cell in cells[width - 1 :] if cell.strip()][:1]
-            rows.append([cell or None for cell in cells] + [None] * (width - len(cells)))
+            if self._keep_empty_rows and cells and not any(cells):  # unlike polars, this tells ",," from a blank line
+                rows.append([KEPT_EMPTY] * width)
+            else:
+                rows.append([cell or None for cell in cells] + [None] * (width - len(cells)))
         return pl.DataFrame(rows, schema=self._schema, orient="row")
 
     @contextmanager
@@ -94,6 +98,10 @@ class TextFile:
             ) from None
         except csv.Error as error:
             raise ValueError(f"it is not a table ({error}); look for a quote that is never closed") from None
+
+
+def _has_empty_row(block: pl.DataFrame) -> bool:
+    return bool(block.select(pl.all_horizontal(pl.all().fill_null("") == "").any()).item())
 
 
 def _lines(stream: TextIO) -> Iterator[str]:

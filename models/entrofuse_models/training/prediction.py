@@ -34,7 +34,7 @@ class Prediction(NamedTuple):
 
 def predict_file(model: Model, path: Path, options: ReadOptions) -> Prediction:
     manifest = model.manifest
-    table, options = _read_as_trained(path, manifest, options)
+    table, options = _read_as_trained(path, manifest, replace(options, keep_empty_rows=True))
     samples = to_samples(table, manifest.window_seconds if _needs_windows(manifest, table) else None, options)
     if manifest.kind == "calibration" and samples.summarised:
         samples = replace(samples, signals=_uncorrected(samples.signals))
