@@ -80,8 +80,8 @@ class Ledger(_Format):
         if order.slot not in self.slots and len(self.slots) >= MAX_SLOTS:
             raise UpdateError("no_slot", f"a node has at most {MAX_SLOTS} models")
         if isinstance(order, Revert):
-            models = [kept.model for kept in slot.kept]
-            if (slot.trimmed and models == [order.model]) or (not models and order.model == configured_model):
+            models = {kept.model for kept in slot.kept}
+            if models <= {order.model} and ((slot.trimmed and models) or order.model == configured_model):
                 raise UpdateError("no_previous", f"no model from before {order.model} is kept here; deploy one")
         elif not order.retry and (failure := next((f for f in self.failures if f.what == order.model), None)):
             raise UpdateError("failed_before", f"it has failed here before ({failure.reason}); --retry overrides")

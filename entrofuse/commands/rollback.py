@@ -1,14 +1,16 @@
 import time
+from collections import defaultdict
 from datetime import timedelta
 from pathlib import Path
 
 import click
 
-from entrofuse.commands.updating import Session, order_options, session
+from entrofuse.commands.updating import Session, order_options, say, session, some_of
 from entrofuse_wire.messages import VERSION
 from entrofuse_wire.orders import Revert, Submission
-from entrofuse_wire.reports import RolloutReport
+from entrofuse_wire.reports import NodeReport, RolloutReport
 from entrofuse_wire.signing import Signer
+from entrofuse_wire.submitting import combined
 
 
 @click.command()
@@ -37,13 +39,26 @@ def command(
         sequence = signer.next_sequence(time.time())
         order = Revert(VERSION, sequence=sequence, targets=fleet.targets, slot=slots[model], model=model)
         fleet.send(Submission(VERSION, signer.sign(order)), b"", wait, timeout)
+        if wait:
+            _tell_models(fleet.nodes_now(), order.slot)
+
+
+def _tell_models(nodes: list[NodeReport], slot: str) -> None:
+    """A node that missed an update while offline goes further back than the others."""
+    runners: defaultdict[str, list[str]] = defaultdict(list)
+    for node in nodes:
+        if node.online and slot in node.slots:
+            runners[node.slots[slot].model or "no model"].append(node.id)
+    for model, names in sorted(runners.items()):
+        say(f"Now on {model}: {some_of(names)}")
+    if len(runners) > 1:
+        say("Nodes are now on different models. To bring them together, deploy the one that you want.", err=True)
 
 
 def _standing_installs(fleet: Session, running: set[str | None]) -> list[RolloutReport]:
     """Newest first: those for these nodes that have not been rolled back, and that some node runs or may yet take."""
-    rollouts = [rollout for report in fleet.fleet for rollout in report.rollouts]
     installs, withdrawn = [], set()
-    for rollout in sorted(rollouts, key=lambda rollout: rollout.started, reverse=True):
+    for rollout in combined(rollout for report in fleet.fleet for rollout in report.rollouts):
         if fleet.nodes and not any(rollout.targets.include(node.zone, node.id) for node in fleet.nodes):
             continue
         halted = rollout.state == "halted"

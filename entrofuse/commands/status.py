@@ -11,6 +11,7 @@ from entrofuse_gateway.settings import read_operator_settings
 from entrofuse_wire.operator_link import absent_gateways, operating
 from entrofuse_wire.orders import CLASSIFIER
 from entrofuse_wire.reports import GatewayReport, NodeReport, RolloutReport
+from entrofuse_wire.submitting import combined
 from entrofuse_wire.times import iso_time
 
 ROLLOUTS_SHOWN = 5
@@ -27,7 +28,7 @@ def command(config: Path, as_json: bool) -> None:
         say(f"Gateway {', '.join(absent)} did not answer, so its nodes are missing here.", err=True)
     gateways = list({report.gateway.id: report.gateway for report in reports}.values())
     nodes = sorted((node for report in reports for node in report.nodes), key=lambda node: (node.zone, node.id))
-    rollouts = sorted((each for report in reports for each in report.rollouts), key=lambda each: each.started)[::-1]
+    rollouts = combined(each for report in reports for each in report.rollouts)
     if as_json:
         everything = {"nodes": nodes, "gateways": gateways, "rollouts": rollouts}
         click.echo(json.dumps(msgspec.to_builtins(everything), indent=2))

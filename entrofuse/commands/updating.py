@@ -15,12 +15,13 @@ from entrofuse.commands.service import config_option
 from entrofuse.terminal import printable
 from entrofuse_gateway.settings import read_operator_settings
 from entrofuse_wire.operator_link import Operator, operating
-from entrofuse_wire.orders import MAX_TARGETS, Submission, Targets, describe
-from entrofuse_wire.reports import NodeReport, RolloutReport
+from entrofuse_wire.orders import MAX_TARGETS, Submission, Targets, describe, fingerprint
+from entrofuse_wire.reports import FleetReport, NodeReport, RolloutReport
 from entrofuse_wire.submitting import submit
 
 FIRST_NODE_SECONDS = 3.0  # that `--wait` gives a node to come online, when none is
 RETURN_SECONDS = 20.0  # and to come back, when all that were online have gone
+NAMES_SHOWN = 5
 
 
 def order_options(command: Callable[..., None]) -> Any:
@@ -45,53 +46,65 @@ def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {state}" for state, count in sorted(counts.items())) or "no nodes"
 
 
+def some_of(names: Sequence[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(sorted(names)[:NAMES_SHOWN]) + more
+
+
 class Session:
     def __init__(self, operator: Operator, targets: Targets) -> None:
         self.targets = targets
         self.fleet = operator.fleet()
         self._operator = operator
         known = [node for report in self.fleet for node in report.nodes]
-        self.nodes: list[NodeReport] = [node for node in known if targets.include(node.zone, node.id)]
+        self.nodes = self._targeted(self.fleet)
         zones = {node.zone for node in known} | {zone for report in self.fleet for zone in report.gateway.zones}
         for kind, names, real in (("zone", targets.zones, zones), ("node", targets.nodes, {n.id for n in known})):
             if strange := [name for name in names if name not in real]:
                 raise ValueError(f"no gateway knows a {kind} {strange[0]!r}; `entrofuse status` lists them")
 
     def send(self, submission: Submission, bundle: bytes, wait: bool, timeout: timedelta) -> None:
-        what = describe(submission.offer.read())
-        rounds = submit(self._operator, self.fleet, submission, bundle)
+        what, key = describe(submission.offer.read()), fingerprint(submission.offer.key or "")
+        rounds = submit(self._operator, self.fleet, submission, bundle, timeout.total_seconds())
         next(rounds)
         say(f"{what} is signed and rolling out." + ("" if wait else " Follow it with `entrofuse status`."))
         if wait:
             self._judge(what, self._follow(rounds, timeout.total_seconds() + (submission.soak or 0)))
+        elif doubters := [node.id for node in self.nodes if node.online and key not in node.keys]:
+            say(f"Warning: key {key} is not trusted by {some_of(doubters)}, which will refuse it.", err=True)
 
-    def _follow(self, rounds: Iterator[list[RolloutReport]], seconds: float) -> list[RolloutReport]:
+    def nodes_now(self) -> list[NodeReport]:
+        return self._targeted(self._operator.fleet(whole=False))
+
+    def _targeted(self, fleet: Sequence[FleetReport]) -> list[NodeReport]:
+        return [node for report in fleet for node in report.nodes if self.targets.include(node.zone, node.id)]
+
+    def _follow(self, rounds: Iterator[RolloutReport], seconds: float) -> RolloutReport:
         started = busy_at = time.monotonic()
         patience = RETURN_SECONDS if any(node.online for node in self.nodes) else FIRST_NODE_SECONDS
         shown = ""
         while True:
-            reports, now = next(rounds), time.monotonic()
-            counts = _counts(reports)
-            if (line := f"{', '.join(sorted({report.state for report in reports}))}: {tally(counts)}") != shown:
+            report, now = next(rounds), time.monotonic()
+            if (line := f"{report.state}: {tally(report.counts)}") != shown:
                 say(shown := line)
-            if not all(report.settled for report in reports):
+            if not report.settled:
                 busy_at = now
-            elif set(counts) - {"offline"} or now - busy_at > patience:
-                return reports
+            elif set(report.counts) - {"offline"} or now - busy_at > patience:
+                return report
             if now - started > seconds:
-                _tell_reasons(reports)
+                _tell_reasons(report)
                 raise ValueError(f"still not finished after {seconds:.0f} s; the rollout goes on")
 
-    def _judge(self, what: str, reports: Sequence[RolloutReport]) -> None:
-        counts = _counts(reports)
-        _tell_reasons(reports)
-        if stopped := [report for report in reports if report.reason]:
-            raise ValueError(f"{what} {'halted' if stopped[0].state == 'halted' else 'is held'}: {stopped[0].reason}")
+    def _judge(self, what: str, report: RolloutReport) -> None:
+        counts = Counter(report.counts)
+        _tell_reasons(report)
+        if report.reason:
+            raise ValueError(f"{what} {'halted' if report.state == 'halted' else 'is held'}: {report.reason}")
         if others := {state: count for state, count in counts.items() if state not in ("done", "offline")}:
             raise ValueError(f"not every online node took {what}: {tally(others)}")
         if not counts["done"] and any(node.online for node in self.nodes):
             raise ValueError(f"no node took {what} before going offline; each is offered it when it returns")
-        if not counts["done"] and any(report.gateway and report.gateway.state != "done" for report in reports):
+        if not counts["done"] and report.gateway and report.gateway.state != "done":
             raise ValueError(f"the gateway did not take {what}, and no node is online")
         if not counts["done"]:
             say("No node is online, so none has it yet. Each is offered it when it comes online.", err=True)
@@ -99,6 +112,10 @@ class Session:
             say(f"Every online node took it. {counts['offline']} offline will be offered it on returning.")
         else:
             say("Every node took it.")
+        claims = [report.gateway.zones for report in self.fleet]
+        if all(claims) and self.targets == Targets():
+            zones = some_of(list({zone for claim in claims for zone in claim}))
+            say(f"That covers only the zones of the gateways that are running: {zones}.")
 
 
 @contextmanager
@@ -109,12 +126,7 @@ def session(config: Path, zones: Sequence[str], nodes: Sequence[str]) -> Iterato
         yield Session(operator, Targets(tuple(sorted(set(zones))), tuple(sorted(set(nodes)))))
 
 
-def _counts(reports: Sequence[RolloutReport]) -> Counter[str]:
-    return sum((Counter(report.counts) for report in reports), Counter())
-
-
-def _tell_reasons(reports: Sequence[RolloutReport]) -> None:
-    for report in reports:
-        for name, progress in [*report.nodes.items(), ("the gateway", report.gateway)]:
-            if progress and progress.reason:
-                say(f"{name}: {progress.state}: {progress.reason}", err=True)
+def _tell_reasons(report: RolloutReport) -> None:
+    for name, progress in [*report.nodes.items(), ("the gateway", report.gateway)]:
+        if progress and progress.reason:
+            say(f"{name}: {progress.state}: {progress.reason}", err=True)

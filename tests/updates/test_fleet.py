@@ -1,6 +1,7 @@
 """Updates from the command line to nodes, through real brokers and processes."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -106,3 +107,35 @@ def test_with_long_windows_a_deploy_waits_for_none_and_a_later_node_catches_up(m
     rig.node("a", trust=[owner.public_file])
     wait_for(lambda: rig.status()["rollouts"][0]["state"] == "done")
     assert models(rig) == {"a": model_id(model)}
+
+
+def test_two_gateways_tell_one_story_and_a_rollback_says_where_it_leaves_each_node(make_rig, owner, signed, tmp_path):
+    rig, first, second = make_rig("mosquitto"), classifier("first"), classifier("second")
+    rig.broker()
+    for name, zone in (("gateway", "roof"), ("other", "yard")):
+        rig.gateway(name, zones=[zone])
+        rig.node(f"{zone}-1", zone=zone, trust=[owner.public_file])
+    wait_for(lambda: len(models(rig)) == 2)
+    signed("deploy", first, "--wait", "--canaries", "0", "--zone", "roof")
+    assert "are running: roof, yard." in signed("deploy", second, "--wait", "--canaries", "0").stdout
+    stranger = Owner(tmp_path / "stranger").key_file
+    assert "not trusted by yard-1," in signed("deploy", classifier("x"), "--zone", "yard", key=stranger).stderr
+    story = [("halted", {"refused": 1}), ("done", {"done": 2}), ("done", {"done": 1})]
+    wait_for(lambda: [(rollout["state"], rollout["counts"]) for rollout in rig.status()["rollouts"]] == story)
+    back = signed("rollback", "--wait")
+    assert f"Now on {model_id(first)}: roof-1\nNow on no model: yard-1" in back.stdout
+    assert "different models" in back.stderr
+
+
+def test_a_deploy_ends_soon_if_the_broker_drops_the_bundle_or_the_gateway_dies(make_rig, signed, tmp_path):
+    rig, rules = make_rig("mosquitto"), tmp_path / "acl"
+    rules.write_text("topic deny entrofuse/admin/request/+/chunk\ntopic readwrite #\n")
+    rig.broker(f"allow_anonymous true\nacl_file {rules}")
+    listener, gateway = rig.listener(), rig.gateway()
+    assert "the bundle does not reach it" in signed("deploy", classifier("x"), ok=False).stderr
+    asked = len(listener.on("/deploy"))
+    with ThreadPoolExecutor() as pool:
+        deploy = pool.submit(signed, "deploy", classifier("y"), "--timeout", "1s", ok=False)
+        wait_for(lambda: len(listener.on("/deploy")) > asked)
+        gateway.kill()
+    assert "a gateway has not answered for 1 s" in deploy.result().stderr

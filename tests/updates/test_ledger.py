@@ -58,6 +58,15 @@ def test_rollbacks_go_back_step_by_step_as_far_as_models_are_kept(tmp_path):
         assert ledger.slots["classifier"].kept[-1].model == model_id(MODELS[running])
 
 
+def test_a_rollback_that_would_leave_the_same_model_running_is_refused(tmp_path):
+    owner, ledger, model = Owner(tmp_path), Ledger(FORMAT), model_id(MODELS[0])
+    take(ledger, owner.offer(MODELS[0]), owner.public)
+    order = owner.order(Revert, slot="classifier", model=model).read()
+    ledger.check_order(order, owner.public, configured_model="another")
+    with pytest.raises(UpdateError, match="no model from before"):
+        ledger.check_order(order, owner.public, configured_model=model)
+
+
 def test_sequence_numbers_rise_even_if_the_clock_does_not(tmp_path):
     owner = Owner(tmp_path)
     assert [owner.next_sequence(now) for now in (100, 100, 50, 200)] == [100, 101, 102, 200]
