@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 from entrofuse_models.calibration import KapurRegressor
 from entrofuse_models.calibration.regressor import error_entropy
@@ -20,9 +20,9 @@ def distance_from_truth(model):
     return np.sqrt(np.mean((model.predict(x) - (x @ WEIGHTS + 5)) ** 2))
 
 
-@parametrize_with_checks([KapurRegressor(n_starts=20)])
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
+def test_scikit_learn_conventions():
+    results = check_estimator(KapurRegressor(n_starts=20), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 45
 
 
 @pytest.mark.parametrize("orders", [(2.0, 1.0), (0.5, 2.0), (1.0, 1.0), (2.0, 2.0)])

@@ -230,3 +230,11 @@ def test_merged_halves_are_the_whole_window(first, second):
 def test_a_flag_on_either_half_stays():
     assert merge_readings(steady(1), steady(1, "noisy")).state == "noisy"
     assert merge_readings(steady(1, "stuck"), steady(1)).state == "stuck"
+
+
+@pytest.mark.parametrize("samples_before", [170, 173, 178])
+def test_a_sensor_that_sticks_as_the_air_jumps_is_not_learned_as_gain(samples_before):
+    truth = np.where(np.arange(600).reshape(60, 10) < samples_before, 15.0, 70.0)
+    samples = sensors(truth, noise=1.5).round()
+    samples[2][truth == 70] = 15
+    assert run(samples).error(truth)[22:].max() < 1.2

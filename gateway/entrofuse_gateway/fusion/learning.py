@@ -39,7 +39,9 @@ def learn(
     doubt = maturity * (1 - belief(np.maximum(evidence.deviation, evidence.split)))
     usual = LEVERAGE**2 * (fit["level_var"] + np.minimum(expected.settled, (np.abs(fit["level"]) + 1) ** 2))
     leverage = np.where(rows["learned"] > 0, usual / np.maximum((level - fit["level"]) ** 2, usual), 1.0)
-    fits.add_point(fit, level, window.mean - level, taught * leverage * (1 - doubt), spans.memory)
+    # A gap that only moving air excuses is lag, or a sensor that has just stuck, and says nothing of gain.
+    in_step = belief(evidence.strict_deviation) / belief(evidence.deviation)
+    fits.add_point(fit, level, window.mean - level, taught * leverage * in_step * (1 - doubt), spans.memory)
     slope, slope_var = fits.cautious_slope(fit, expected.settled)
     np.copyto(rows["slope"], slope, where=taught)
     np.copyto(rows["slope_var"], slope_var, where=taught)
