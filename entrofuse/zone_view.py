@@ -1,13 +1,14 @@
 """What `watch` shows of a zone: a table for a terminal, and lines for a pipe."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from entrofuse.sparkline import sparkline
+from entrofuse.state_words import state_words
 from entrofuse.terminal import printable
 from entrofuse_models.aqi import CATEGORIES
 from entrofuse_models.channels import CHANNELS
@@ -16,7 +17,6 @@ from entrofuse_wire.times import iso_time
 
 TREND_WINDOWS = 20
 MAX_TROUBLES_SHOWN = 10
-_BARS = "▁▂▃▄▅▆▇█"
 _COLOURS = {(str(standard), c.name): c.colour for standard, scale in CATEGORIES.items() for c in scale}
 
 
@@ -24,19 +24,28 @@ class ZoneView:
     def __init__(self, zone: str, nodes: Iterable[NodeReport]) -> None:
         self._zone = zone
         self._report: FusedReport | None = None
-        self._arrivals: deque[float] = deque(maxlen=TREND_WINDOWS)  # monotonic
+        self._heard = 0.0  # monotonic
+        self._pauses = deque([0.0, 0.0], maxlen=2)
         self._trends: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=TREND_WINDOWS))
         self._troubles: dict[str, str] = {}
         self._events: deque[str] = deque(maxlen=5)
-        for node in nodes:
+        self.catch_up(nodes)
+
+    def catch_up(self, nodes: Iterable[NodeReport]) -> list[str]:
+        """Take the gateways' word for what is wrong now. Returns what that changes."""
+        before, self._troubles = self._troubles, {}
+        for node in (node for node in nodes if node.zone == self._zone):
             self._troubles |= {f"{node.id}/{source}": state for source, state in node.flagged.items()}
             if not node.online:
                 self._troubles[node.id] = "offline"
+        now = dict.fromkeys(before, "ok") | self._troubles
+        return [_sentence(subject, state) for subject, state in now.items() if state != before.get(subject)]
 
     def take(self, news: FusedReport | HealthChange, now: float) -> None:
         if isinstance(news, FusedReport):
-            self._report = news
-            self._arrivals.append(now)
+            if self._report and now - self._heard > news.seconds / 2:
+                self._pauses.append(now - self._heard)
+            self._report, self._heard = news, now
             for channel, fused in news.channels.items():
                 self._trends[channel].append(fused.value)
             return
@@ -47,7 +56,7 @@ class ZoneView:
             self._troubles[_subject(news)] = news.state
 
     def troubles(self) -> list[str]:
-        return [printable(f"{subject} is {state}") for subject, state in self._troubles.items()]
+        return [_sentence(subject, state) for subject, state in self._troubles.items()]
 
     def screen(self, now: float, connected: bool) -> RenderableType:
         parts: list[RenderableType] = list(self._readings(now, connected))
@@ -64,9 +73,9 @@ class ZoneView:
         if not (report := self._report):
             yield title.append("  waiting for the next window", "dim")
             return
-        age = now - self._arrivals[-1]
-        # Nodes that batch their windows send in bursts, so what is overdue depends on the pace so far.
-        pace = max([report.seconds, *(b - a for a, b in pairwise(self._arrivals))])
+        age = now - self._heard
+        # Nodes that batch their windows send in bursts, so a pause that recurs is their pace. A lone one is an outage.
+        pace = max(report.seconds, min(self._pauses))
         stale = not connected or age > 2 * pace + 2
         title.append(f"  {iso_time(report.time.timestamp())}, heard {age:.0f} s ago", "dim")
         yield title.append("  STALE", "bold red") if stale else title
@@ -86,7 +95,7 @@ class ZoneView:
                 f"{fused.value:.5g} {known.unit if known else ''}",
                 f"{fused.low:.5g} to {fused.high:.5g}",
                 f"{len(fused.sources)}" + ("" if fused.state == "ok" else f", {fused.state}"),
-                _sparkline(self._trends[channel]),
+                sparkline(self._trends[channel], self._trends[channel]),
             )
             table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
         return table
@@ -94,7 +103,7 @@ class ZoneView:
 
 def line(news: FusedReport | HealthChange) -> str:
     if isinstance(news, HealthChange):
-        parts = [f"{_subject(news)} is {news.state}: {news.reason}"]
+        parts = [f"{_subject(news)} {state_words(news.state)}: {news.reason}"]
     else:
         parts = [
             f"{channel} {f.value:.5g} ({f.low:.5g} to {f.high:.5g}{'' if f.state == 'ok' else f', {f.state}'})"
@@ -105,14 +114,13 @@ def line(news: FusedReport | HealthChange) -> str:
     return printable("  ".join([iso_time(news.time.timestamp()), *parts]))
 
 
+def _sentence(subject: str, state: str) -> str:
+    return printable(f"{subject} {state_words(state)}")
+
+
 def _index(aqi: ZoneIndex) -> str:
     return f"AQI {aqi.index} {aqi.category}{' (indicative)' if aqi.indicative else ''}"
 
 
 def _subject(change: HealthChange) -> str:
     return "/".join(filter(None, (change.node, change.sensor, change.channel)))
-
-
-def _sparkline(values: Sequence[float]) -> str:
-    low, span = min(values), max(values) - min(values) or 1
-    return "".join(_BARS[round((value - low) / span * (len(_BARS) - 1))] for value in values)

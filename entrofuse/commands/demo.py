@@ -16,7 +16,7 @@ from rich.live import Live
 from entrofuse.commands.options import INPUT_FILE
 from entrofuse.commands.service import on_stop_signal
 from entrofuse.commands.table_options import show_notes, table_options
-from entrofuse.demo.site import WINDOW, ZONE, Site, free_port
+from entrofuse.demo.site import LEVELS, WINDOW, ZONE, Site, free_port
 from entrofuse.demo.stories import Story, replayed, simulated
 from entrofuse.demo.view import View
 from entrofuse_models.tables import ReadOptions, read_recording
@@ -55,7 +55,7 @@ def command(replay: bool, files: tuple[Path, ...], seconds: float | None, port: 
                     raise ValueError(f"the demo did not start within {STARTING_SECONDS} s")
             return not stopped.is_set()
 
-        console.print(f"Training a model to tell low, medium and high {story.lead} ...")
+        console.print(f"Training a model to class {story.lead} as {LEVELS[0]}, {LEVELS[1]} or {LEVELS[2]} ...")
         training = site.start_training("level", "5s")
         if not waited_for(lambda: training.poll() is not None):
             return
@@ -100,5 +100,5 @@ def _play(story: Story, site: Site, view: View, stopped: threading.Event, second
         site.send(moment.readings)
         view.played(moment, time.time())
         if due - first >= UPDATE_AFTER and site.deploy_when_trained():
-            view.note("operator: signing and deploying a model with a fourth class, severe")
+            view.note(f"operator: signing and deploying a model with a fourth class, {LEVELS[-1]}")
     stopped.wait(3 * WINDOW)  # for the recordings' last window to come through

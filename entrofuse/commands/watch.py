@@ -33,10 +33,9 @@ News = FusedReport | HealthChange
 def command(config: Path, zone: str | None, count: int | None, as_json: bool) -> None:
     """Follow a zone's fused values and its sensors' health. Of the settings file, only the broker's keys are needed."""
     settings = read_operator_settings(config)
-    with operating(settings) as operator:
-        nodes = [node for report in operator.fleet() for node in report.nodes]
+    nodes = _nodes(settings)
     zone = _chosen_zone(zone, nodes)
-    view = ZoneView(zone, (node for node in nodes if node.zone == zone))
+    view = ZoneView(zone, nodes)
     feed = _Feed(settings, zone, count)
     on_stop_signal(feed.stopping.set)
     with feed.link:
@@ -46,19 +45,36 @@ def command(config: Path, zone: str | None, count: int | None, as_json: bool) ->
             _print(feed, view, as_json)
 
 
+def _nodes(settings: BrokerSettings, whole: bool = True) -> list[NodeReport]:
+    with operating(settings) as operator:
+        return [node for report in operator.fleet(whole) for node in report.nodes]
+
+
 class _Feed:
     def __init__(self, settings: BrokerSettings, zone: str, count: int | None) -> None:
         self.stopping = threading.Event()
+        self._settings = settings
         self._count = count
         self._waiting: queue.Queue[News] = queue.Queue(MAX_WAITING)
         topics = settings.topics
         self._kinds: dict[str, type[News]] = {topics.fused(zone): FusedReport, topics.health(zone): HealthChange}
-        self.link = Link(settings, f"entrofuse-operator-{os.urandom(8).hex()}", list(self._kinds), self._heard)
+        self._behind = threading.Event()
+        name = f"entrofuse-operator-{os.urandom(8).hex()}"
+        self.link = Link(settings, name, list(self._kinds), self._heard, on_connect=self._behind.set)
 
-    def __iter__(self) -> Iterator[News | None]:
-        """None whenever a moment passes without news."""
-        fused = 0
+    def __iter__(self) -> Iterator[News | list[NodeReport] | None]:
+        """None whenever a moment passes without news.
+
+        Changes are lost while nobody listens. So once windows come again, the nodes are asked for afresh.
+        """
+        fused, news = 0, None
         while not self.stopping.is_set() and fused != self._count:
+            if self._behind.is_set() and isinstance(news, FusedReport):
+                self._behind.clear()
+                try:
+                    yield _nodes(self._settings, whole=False)
+                except ValueError:
+                    self._behind.set()
             news = None
             with suppress(queue.Empty):
                 news = self._waiting.get(timeout=REDRAW)
@@ -83,7 +99,9 @@ def _chosen_zone(zone: str | None, nodes: Sequence[NodeReport]) -> str:
 def _draw(feed: _Feed, view: ZoneView, console: Console) -> None:
     with Live(console=console, auto_refresh=False) as live:
         for news in feed:
-            if news:
+            if isinstance(news, list):
+                view.catch_up(news)
+            elif news:
                 view.take(news, time.monotonic())
             live.update(view.screen(time.monotonic(), feed.link.connected), refresh=True)
 
@@ -96,5 +114,9 @@ def _print(feed: _Feed, view: ZoneView, as_json: bool) -> None:
         if feed.link.state != state:
             state = feed.link.state
             click.echo(f"broker {state}: {feed.link.detail}", err=True)
-        if news:
+        if isinstance(news, list):
+            for missed in view.catch_up(news):
+                click.echo(missed, err=as_json)
+        elif news:
+            view.take(news, time.monotonic())
             click.echo(encode(news) if as_json else line(news))

@@ -16,7 +16,7 @@ from entrofuse_wire.signing import make_keys
 
 ZONE = "roof"
 WINDOW = 1.0
-LEVELS = ("low", "medium", "high", "severe")
+LEVELS = ("dip", "usual", "surge", "peak")  # in no AQI scale, since the page shows them beside one
 # The classes are a rule of our own making: each model cuts the lead channel's range at these quantiles.
 CUTS = {"level": [1 / 3, 2 / 3], "finer": [1 / 3, 2 / 3, 5 / 6]}
 

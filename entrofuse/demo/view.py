@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from statistics import fmean
 
@@ -12,13 +12,14 @@ from rich.text import Text
 
 from entrofuse.demo.site import WINDOW
 from entrofuse.demo.stories import Moment, Story
+from entrofuse.sparkline import sparkline
+from entrofuse.state_words import state_words
 from entrofuse_models.channels import CHANNELS
 from entrofuse_models.windows import window_start
 from entrofuse_wire.messages import Reading, RefusedError, Status, Summary, decode
 from entrofuse_wire.reports import FusedReport, HealthChange
 
 TREND_WINDOWS = 24
-_BARS = "▁▂▃▄▅▆▇█"
 _TRUTH = "true value"
 _AVERAGE = "plain average"
 _FUSED = "FUSED"
@@ -108,7 +109,7 @@ class View:
     def _change(self, change: HealthChange) -> None:
         if change.channel == self._story.lead:
             self._states[change.node] = change.state
-            self._note(f"gateway: {change.node} is {change.state}: {change.reason}")
+            self._note(f"gateway: {change.node} {state_words(change.state)}: {change.reason}")
 
     def _report(self, report: FusedReport) -> None:
         self._runs(_GATEWAY, report.model)
@@ -157,13 +158,8 @@ class View:
     def _row(self, name: str) -> tuple[Text, str, str]:
         trend = self._trends[name]
         scale = [value for values in self._trends.values() for value in values if value is not None]
-        return Text(name), _number(trend[-1] if trend else None, 1), _bars(trend, scale)
+        return Text(name), _number(trend[-1] if trend else None, 1), sparkline(trend, scale)
 
 
 def _number(value: float | None, digits: int) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
-
-
-def _bars(values: Sequence[float | None], scale: Sequence[float]) -> str:
-    low, span = min(scale, default=0), (max(scale, default=0) - min(scale, default=0)) or 1
-    return "".join(" " if value is None else _BARS[round((value - low) / span * (len(_BARS) - 1))] for value in values)

@@ -22,7 +22,10 @@ class Annotation(Struct):
     label: str
 
 
-def add_annotation(store: Store, zone: str, start: float, end: float, label: str) -> Annotation:
+def add_annotation(
+    store: Store, zone: str, start: float, end: float, label: str, number: int | None = None
+) -> Annotation:
+    """The `number` of a deleted annotation puts it back in its place, beneath those that were made after it."""
     label = unicodedata.normalize("NFC", " ".join(label.split()))
     if not 0 < len(label) <= MAX_LABEL_LENGTH or any(unicodedata.category(letter) == "Cc" for letter in label):
         raise ValueError(f"a label must have 1 to {MAX_LABEL_LENGTH} characters, and no control characters")
@@ -31,11 +34,18 @@ def add_annotation(store: Store, zone: str, start: float, end: float, label: str
             raise ValueError(f"the zone {zone!r} has no data to label")
         if store.db.execute("SELECT count(*) FROM annotations").fetchone()[0] >= MAX_ANNOTATIONS:
             raise ValueError(f"a store holds at most {MAX_ANNOTATIONS} labels; delete some")
+        if number is not None and not _was_deleted(store.db, number):
+            raise ValueError(f"'id' must be that of a deleted annotation, which {number} is not")
         # "Cooking" after "cooking" is a slip of a phone's keyboard, and would be a class of its own.
         label = next((known for known in labels_in_use(store.db) if known.casefold() == label.casefold()), label)
-        query = "INSERT INTO annotations VALUES (NULL, ?, ?, ?, ?) RETURNING id"
-        [(number,)] = store.db.execute(query, (zone, start, end, label)).fetchall()
-    return Annotation(number, zone, moment(start), moment(end), label)
+        query = "INSERT INTO annotations VALUES (?, ?, ?, ?, ?) RETURNING id"
+        [(given,)] = store.db.execute(query, (number, zone, start, end, label)).fetchall()
+    return Annotation(given, zone, moment(start), moment(end), label)
+
+
+def _was_deleted(database: sqlite3.Connection, number: int) -> bool:
+    [(last,)] = database.execute("SELECT total(seq) FROM sqlite_sequence WHERE name = 'annotations'")
+    return 0 < number <= last and not database.execute("SELECT 1 FROM annotations WHERE id = ?", (number,)).fetchall()
 
 
 def delete_annotation(store: Store, number: int) -> bool:

@@ -53,6 +53,26 @@ def test_a_secured_site_in_home_assistant_prometheus_and_watch(tmp_path, promtoo
         assert "Traceback" not in gateway.log
 
 
+def test_watch_learns_of_a_change_that_it_could_not_hear(make_rig):
+    rig = make_rig()
+    broker, _, _, b = rig.broker(), rig.gateway(), rig.node("a"), rig.node("b")
+    wait_for(lambda: len(rig.status()["nodes"]) == 2)
+    output = rig.folder / "watch.txt"
+    with output.open("w") as file:
+        watch = subprocess.Popen([*ENTROFUSE, "watch", "--config", rig.folder / "gateway.toml"], stdout=file)
+    rig.callback(watch.wait)
+    rig.callback(watch.kill)
+    b.kill()
+    wait_for(lambda: output.read_text().partition("b is offline")[2].count("pm2_5 ") >= 3)
+    watch.send_signal(signal.SIGSTOP)
+    broker.kill()
+    broker.start()
+    b.start()
+    wait_for(lambda: all(node["online"] for node in rig.status()["nodes"]))
+    watch.send_signal(signal.SIGCONT)
+    wait_for(lambda: "b is ok" in output.read_text())
+
+
 def test_watch_in_a_terminal_and_as_json(make_rig, cli):
     rig = make_rig()
     rig.gateway(broker=None, local_port=rig.port, home_assistant=True)

@@ -36,11 +36,29 @@ def test_the_screen_says_when_it_is_stale():
     assert "STALE" in screen(view, 1, connected=False)
 
 
+def test_an_outage_does_not_make_old_values_pass_for_fresh():
+    view = ZoneView("roof", [])
+    for now in (0, 60, 120, 10_000):
+        view.take(REPORT, now)
+    assert "STALE" in screen(view, 10_130)
+
+
+def test_the_pauses_of_nodes_that_send_large_batches_are_not_stale():
+    view = ZoneView("roof", [])
+    for burst in (0, 1800, 3600):
+        for number in range(30):
+            view.take(REPORT, burst + number / 100)
+    assert "STALE" not in screen(view, 3600 + 1790)
+    assert "STALE" in screen(view, 3600 + 3700)
+
+
 def test_troubles_last_until_they_end():
     view = ZoneView("roof", [])
     view.take(change("stuck"), 0)
     view.take(change("offline", None, None), 0)
     assert view.troubles() == ["a/dust/pm2_5 is stuck", "a is offline"]
+    view.take(change("disagrees"), 0)
+    assert view.troubles()[0] == "a/dust/pm2_5 disagrees"
     view.take(change("online", None, None), 0)
     view.take(change("ok"), 0)
     assert view.troubles() == []

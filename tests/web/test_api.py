@@ -45,6 +45,9 @@ def test_the_api_tells_of_stored_data_and_refuses_bad_requests_clearly(rig):
     again = web.ask("/api/annotations", "POST", span | {"label": "Window Open"})
     assert (first.status, first.json["label"], again.json["label"]) == (201, "window open", "window open")
     assert [web.ask(f"/api/annotations/{again.json['id']}", "DELETE").status for _ in range(2)] == [204, 404]
+    restored = web.ask("/api/annotations", "POST", span | {"label": "a", "id": again.json["id"]})
+    assert web.ask(f"/api/annotations/{restored.json['id']}", "DELETE").status == 204
+    assert restored.json["id"] == again.json["id"]
 
     history = "/api/history?zone=roof&channel=pm2_5"
     for path, body, status, words in [
@@ -61,6 +64,7 @@ def test_the_api_tells_of_stored_data_and_refuses_bad_requests_clearly(rig):
         ("/api/annotations", span | {"label": "a\0b"}, 400, "control characters"),
         ("/api/annotations", span | {"label": "a", "zone": "attic"}, 400, "has no data"),
         ("/api/annotations", span | {"label": "a", "end": span["start"]}, 400, "must come after"),
+        *(("/api/annotations", span | {"label": "a", "id": n}, 400, "deleted") for n in (0, 1, 3, 10**30)),
         ("/api/annotations", span, 400, "label"),
     ]:
         answer = web.ask(path, "POST" if body else "GET", body)

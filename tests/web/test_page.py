@@ -99,12 +99,17 @@ def test_labels_made_on_the_chart_become_a_model_whose_rollout_the_page_follows(
 
     page.goto(f"{web.url}#/zone?name=roof&span=120&end={start + 120:.0f}")
     labels = region(page, "Labels").get_by_role("listitem")
-    marks = [(0.5, 29.5, "normal"), (30.5, 59.5, "cooking"), (89.5, 60.5, "normal"), (10.5, 20.5, "a slip")]
+    marks = [(0.5, 59.5, "normal"), (30.5, 59.5, "cooking"), (89.5, 60.5, "normal"), (10.5, 20.5, "a slip")]
     for number, (first, last, label) in enumerate(marks, 1):
         drag(page, first / 120, last / 120)
         page.keyboard.type(f"{label}\n")
         expect(labels).to_have_count(number)
     page.get_by_role("button", name="Delete a slip").click()
+    expect(labels).to_have_count(3)
+    # Brought back, the first must still lie beneath the meal that was marked within it.
+    page.get_by_role("button", name="Delete normal").last.click()
+    expect(labels).to_have_count(2)
+    page.get_by_role("button", name="Undo").click()
     expect(labels).to_have_count(3)
     # The last by keyboard alone. The form's times are the browser's, here five and a half hours ahead.
     page.locator(".plot").focus()
@@ -132,12 +137,39 @@ def test_labels_made_on_the_chart_become_a_model_whose_rollout_the_page_follows(
     deploy = "deploy", "field.efm", "--key", "keys/signing.key", "--config", "gateway.toml"
     rig.command(*deploy, "--zone", "roof", "--wait")
     expect(page.locator(".rollout")).to_contain_text(re.compile(f"{model}.*Done.*1 of 1 node"))
-    rig.command(*deploy, "--zone", "hall")
+    rig.command(*deploy)
     expect(page.get_by_role("row", name="wary")).to_contain_text(re.compile("Refused.*trust"))
     page.get_by_role("link", name="Overview").click()
+    expect(page.locator(".answers")).to_contain_text(re.compile("!Done in part1 of 2 nodes"))
+    metrics = web.ask("/metrics").body.decode()
+    assert all(f'rollout_nodes{{model="{model}",state="{state}"}} 1.0' in metrics for state in ("done", "refused"))
     expect(page.locator(".zone", has_text="roof")).to_contain_text("Class cooking")
     page.get_by_role("link", name="Nodes", exact=True).click()
     expect(page.get_by_role("row", name="hob")).to_contain_text(model)
+
+
+def test_without_a_broker_no_node_passes_for_healthy(make_rig, page):
+    rig = make_rig(window="1s")
+    broker, web = rig.broker(), Web(rig)
+    rig.node("north")
+    page.goto(f"{web.url}#/zone?name=roof")
+    expect(region(page, "Nodes")).to_contain_text(re.compile("1 of 1 node online.*northOK"))
+    broker.kill()
+    expect(region(page, "Nodes")).to_contain_text(re.compile("1 node, not heard.*northNot known.*Not known"))
+    region(page, "Nodes").get_by_role("link", name="north").click()
+    expect(region(page, "Sensors")).to_contain_text(re.compile("As last reported.*Stale"))
+    expect(page.locator(".facts")).to_contain_text("BacklogNot known")
+    page.get_by_role("link", name="Overview").click()
+    expect(region(page, "Needs attention")).to_contain_text("Not known")
+
+
+def test_sensors_are_not_called_healthy_without_readings(make_rig, page):
+    rig = make_rig(window="60s")
+    rig.broker()
+    web = Web(rig)
+    rig.listener().send_windows("a", window(0, time.time() // 60 * 60 - 3600, 60))
+    page.goto(web.url)
+    expect(page.locator(".answers")).to_contain_text("Waiting for readings1 of 1 node online")
 
 
 def test_a_phone_signs_in_and_labels_with_a_finger(make_rig, browser):

@@ -91,7 +91,7 @@ class Api:
             raise falcon.HTTPUnsupportedMediaType(description="send Content-Type: application/json")
         new = msgspec.json.decode(request.bounded_stream.read(), type=NewAnnotation)
         span = span_of({"start": new.start, "end": new.end}, 0, "")
-        added = on_loop(self._core, lambda: add_annotation(self._core.store, new.zone, *span, new.label))
+        added = on_loop(self._core, lambda: add_annotation(self._core.store, new.zone, *span, new.label, new.id))
         response.status = 201
         _answer(response, **msgspec.structs.asdict(added))
 

@@ -16,6 +16,7 @@ class NewAnnotation(msgspec.Struct, forbid_unknown_fields=True):
     start: str
     end: str
     label: str
+    id: int | None = None
 
 
 def time_of(name: str, text: str) -> float:

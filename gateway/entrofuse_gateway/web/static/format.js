@@ -16,6 +16,9 @@ export function number(value) {
 export const whole = (value) => digits[0].format(value);
 export const count = (amount, noun) => `${whole(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 
+export const onlineWords = (site, { online, nodes }) =>
+  site.broker_connected ? `${whole(online)} of ${count(nodes, "node")} online` : `${count(nodes, "node")}, not heard`;
+
 export function duration(length) {
   if (length < 1) return `${Math.round(length * 1000)} ms`;
   if (length < 59.5) return `${Math.round(length)} s`;
@@ -54,11 +57,13 @@ export function channelOf(site, name) {
 
 const STATE_WORDS = new Map([
   ["ok", "OK"],
+  ["unknown", "Not known"],
   ["gain", "Wrong gain"],
   ["missing", "Unplugged"],
   ["duplicate", "Duplicate id"],
   ["losing", "Losing data"],
 ]);
 
+export const byName = new Intl.Collator([], { numeric: true }).compare;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const stateWords = (state) => STATE_WORDS.get(state) ?? sentence(state.replaceAll("_", " "));

@@ -21,8 +21,8 @@ async function change(request, notice) {
   reload();
 }
 
-function save(zone, { start, end }, label) {
-  const request = post("annotations", { zone, start: iso(start), end: iso(end), label });
+function save(zone, { id, start, end }, label) {
+  const request = post("annotations", { id, zone, start: iso(start), end: iso(end), label });
   return change(request, { text: `Saved “${label}”.` });
 }
 

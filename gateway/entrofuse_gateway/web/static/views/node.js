@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { ago, channelOf, seconds, sentence, when, whole } from "../format.js";
-import { healthOf } from "./nodes.js";
+import { backlogOf, healthOf, isHeard } from "./nodes.js";
 import { card, empty, heading, pill, some, table, zoneLink } from "./parts.js";
 import { troubleList } from "./troubles.js";
 
@@ -20,7 +20,7 @@ export function render(site, { node, changes }, { name = "" }) {
     heading(name, "Nodes", pill(healthOf(site)(node))),
     facts(site, node),
     troubles.length > 0 && card("Needs attention", "", troubleList(site, troubles, 6)),
-    card("Sensors", node.online ? "Since the node started" : "As last reported", sensors(site, node)),
+    card("Sensors", isHeard(site, node) ? "Since the node started" : "As last reported", sensors(site, node)),
     card("History", "", history(site, changes)),
   );
 }
@@ -32,7 +32,7 @@ function facts(site, node) {
     "dl.card.facts",
     fact("Zone", zoneLink(node.zone)),
     fact("Last seen", ago(site, node.last_seen)),
-    fact("Backlog", whole(node.backlog)),
+    fact("Backlog", backlogOf(site, node)),
     fact("Windows lost", whole(Object.values(node.lost).reduce((sum, lost) => sum + lost, 0))),
     fact("Clock set by", node.clock === "ntp" ? "NTP" : sentence(node.clock ?? "unknown")),
     fact("Model", node.model ? h("code", node.model) : "None"),
@@ -47,7 +47,7 @@ function sensors(site, node) {
   return table(
     [
       ["Sensor", (row) => row.name, "name"],
-      ["Health", (row) => pill(node.online ? (trouble(row)?.state ?? row.state) : "stale"), "state"],
+      ["Health", (row) => pill(isHeard(site, node) ? (trouble(row)?.state ?? row.state) : "stale"), "state"],
       ["Samples", (row) => whole(row.samples), "amount"],
       ["Frame errors", (row) => whole(row.rejected), "amount"],
       ["Reconnections", (row) => whole(row.reopened), "amount"],

@@ -2,12 +2,10 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { ago, whole } from "../format.js";
+import { ago, byName, whole } from "../format.js";
 import { linkHere } from "../route.js";
 import { setUi, ui } from "../ui.js";
 import { empty, heading, nodeLink, pill, some, table, zoneLink } from "./parts.js";
-
-const byName = new Intl.Collator([], { numeric: true }).compare;
 
 export const load = () => get("nodes");
 
@@ -45,8 +43,15 @@ export function render(site, { nodes }, query) {
 
 export function healthOf(site) {
   const worst = new Map(site.attention.toReversed().map((trouble) => [trouble.node, trouble.state]));
-  return (node) => worst.get(node.id) ?? (node.online ? "ok" : "waiting");
+  const untroubled = (node) => (!site.broker_connected ? "unknown" : node.online ? "ok" : "waiting");
+  return (node) => worst.get(node.id) ?? untroubled(node);
 }
+
+/** Without its broker, the gateway has only its memory of who is online. */
+export const isHeard = (site, node) => site.broker_connected && node.online;
+
+/** A node that cannot be heard is piling up windows, so its last count says nothing. */
+export const backlogOf = (site, node) => (isHeard(site, node) ? whole(node.backlog) : "Not known");
 
 /** Those in trouble come first. */
 export function nodeTable(site, nodes, withZone) {
@@ -58,7 +63,7 @@ export function nodeTable(site, nodes, withZone) {
     ["Health", (node) => pill(health(node)), "state"],
     withZone && ["Zone", (node) => zoneLink(node.zone)],
     ["Last seen", (node) => ago(site, node.last_seen)],
-    ["Backlog", (node) => amount(node.backlog), "amount"],
+    ["Backlog", (node) => h("span", { class: !node.backlog && "muted" }, backlogOf(site, node)), "amount"],
     ["Frame errors", (node) => amount(frameErrors(node)), "amount"],
     ["Model", (node) => (node.model ? h("code", node.model) : h("span.muted", "None"))],
   ].filter(Boolean);

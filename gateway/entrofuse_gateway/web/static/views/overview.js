@@ -3,12 +3,12 @@
 import { loadHistory } from "../chart/history.js";
 import { sparkline } from "../chart/sparkline.js";
 import { h } from "../dom.js";
-import { channelOf, count, number, stateWords, whole } from "../format.js";
+import { channelOf, count, number, onlineWords, stateWords, whole } from "../format.js";
 import { link } from "../route.js";
 import { setUi, ui } from "../ui.js";
 import { aqiBadge, aqiKind, aqiLine, classTag, confidence, reading, staleTag } from "./air.js";
 import { card, command, empty, some } from "./parts.js";
-import { progressBar, progressWords, rolloutTitle } from "./rollouts.js";
+import { outcome, progressBar, progressWords } from "./rollouts.js";
 import { troubleList, troubleName } from "./troubles.js";
 import { chartCard } from "./zone.js";
 
@@ -73,12 +73,16 @@ function airAnswer(site) {
   return answer("Air", href, trusted ? mark("quiet", "≈") : mark("warn", "!"), headline, where);
 }
 
-function sensorAnswer({ zones, attention, broker_connected }) {
+function sensorAnswer(site) {
+  const { zones, attention, broker_connected } = site;
   const total = (name) => zones.reduce((sum, zone) => sum + zone[name], 0);
-  const online = `${whole(total("online"))} of ${count(total("nodes"), "node")} online`;
+  const online = onlineWords(site, { online: total("online"), nodes: total("nodes") });
   const say = (...parts) => answer("Sensors", link("nodes", { show: attention.length ? "attention" : null }), ...parts);
   if (!broker_connected) return say(mark("quiet", "?"), "Not known", h("small", "No node can be heard"));
   if (!attention.length && !total("online")) return say(mark("quiet", "?"), "Waiting for nodes", h("small", online));
+  if (!attention.length && zones.every((zone) => zone.stale)) {
+    return say(mark("quiet", "?"), "Waiting for readings", h("small", online));
+  }
   if (!attention.length) return say(mark("good", "✓"), "All healthy", h("small", online));
   const [first] = attention;
   const one = `${troubleName(first)}: ${stateWords(first.state).toLowerCase()}`;
@@ -92,15 +96,17 @@ function sensorAnswer({ zones, attention, broker_connected }) {
 function rolloutAnswer(rollout) {
   const say = (...parts) => answer("Rollout", link("rollouts"), ...parts);
   if (!rollout) return say(mark("quiet", "–"), "None yet", h("small", "Nodes run the models they started with"));
-  const sign = { done: mark("good", "✓"), halted: mark("bad", "✕") }[rollout.state] ?? mark("busy", "↑");
+  const { title, tone } = outcome(rollout);
+  const sign = mark(tone, { good: "✓", warn: "!", bad: "✕", busy: "↑" }[tone]);
   const words = h("small", `${progressWords(rollout)} · ${rollout.model}`);
-  return say(sign, rolloutTitle(rollout), words, rollout.state !== "done" && progressBar(rollout));
+  return say(sign, title, words, tone !== "good" && progressBar(rollout));
 }
 
 function columns(site) {
+  const none = site.broker_connected ? "Nothing needs you" : "Not known";
   const troubles = site.attention.length
     ? troubleList(site, site.attention, 6)
-    : empty("Nothing needs you", "A sensor that sticks, drifts or falls silent appears here, with the reason.");
+    : empty(none, "A sensor that sticks, drifts or falls silent appears here, with the reason.");
   return h("div.columns", zoneGrid(site), card("Needs attention", site.attention.length || "", troubles));
 }
 
@@ -153,7 +159,7 @@ function zoneCard(site, zone) {
     h("dl.others", others.slice(0, 4).map(other)),
     h(
       "footer.line",
-      h("small", `${whole(zone.online)} of ${count(zone.nodes, "node")} online`),
+      h("small", onlineWords(site, zone)),
       troubles > 0 && h("small.doubt", `${whole(troubles)} to check`),
     ),
   );

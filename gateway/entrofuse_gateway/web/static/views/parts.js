@@ -8,7 +8,7 @@ import { setUi, ui } from "../ui.js";
 const TONES = {
   good: ["ok", "online", "done"],
   busy: ["canary", "rolling", "downloading", "checking"],
-  quiet: ["waiting", "superseded", "starting", "warming", "sleeping", "stale"],
+  quiet: ["waiting", "superseded", "starting", "warming", "sleeping", "stale", "unknown"],
   bad: ["offline", "silent", "missing", "halted", "refused", "failed", "unreliable"],
 };
 

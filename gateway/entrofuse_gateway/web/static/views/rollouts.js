@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { ago, count, sentence, stateWords, whole } from "../format.js";
+import { ago, byName, count, sentence, stateWords, whole } from "../format.js";
 import { command, empty, heading, nodeLink, pill, some, table, toneOf } from "./parts.js";
 
 const TITLES = { canary: "Trying a canary", rolling: "Rolling out", done: "Done", halted: "Halted" };
@@ -10,7 +10,15 @@ const URGENCY = ["bad", "warn", "busy", "quiet", "good"];
 const PROGRESS = ["good", "busy", "warn", "bad", "quiet"];
 
 export const load = () => get("rollouts");
-export const rolloutTitle = (rollout) => TITLES[rollout.state];
+
+/** The gateway calls a rollout done once no more can take it, even if most have refused. */
+export function outcome({ state, counts, gateway, settled }) {
+  const states = [...Object.keys(counts), gateway?.state];
+  const troubled = states.some((each) => tone(each) === "bad");
+  if (troubled && state === "done") return { title: "Done in part", tone: "warn" };
+  if (troubled && settled && state !== "halted") return { title: "Held up", tone: "warn" };
+  return { title: TITLES[state], tone: toneOf(state) };
+}
 
 // An offline node takes the update when it returns, so it is no failure.
 const tone = (state) => (state === "offline" ? "quiet" : toneOf(state));
@@ -44,7 +52,7 @@ export function render(site, { rollouts }) {
 
 function rolloutCard(site, rollout, newest) {
   const nodes = Object.entries(rollout.nodes).map(([id, progress]) => ({ id, ...progress }));
-  nodes.sort((a, b) => urgency(a.state) - urgency(b.state));
+  nodes.sort((a, b) => urgency(a.state) - urgency(b.state) || byName(a.id, b.id));
   const columns = [
     ["Node", (node) => nodeLink(node.id), "name"],
     ["State", ({ state }) => pill(state, stateWords(state), tone(state)), "state"],
@@ -52,14 +60,16 @@ function rolloutCard(site, rollout, newest) {
   ].filter(Boolean);
   const legend = ([state, amount]) => pill(state, `${whole(amount)} ${state}`, tone(state));
   const { gateway } = rollout;
+  const verdict = outcome(rollout);
   return h(
     "section.card.rollout",
     { key: rollout.id },
-    h("header", h("h2", rollout.model), pill(rollout.state, rolloutTitle(rollout))),
+    h("header", h("h2", rollout.model), pill(rollout.state, verdict.title, verdict.tone)),
     h(
       "div.summary",
       h("p.muted", `${progressWords(rollout)} · started ${ago(site, rollout.started)}`),
-      rollout.reason && h("p", `${rolloutTitle(rollout)}: ${rollout.reason}`),
+      rollout.reason && h("p", `${verdict.title}: ${rollout.reason}`),
+      gateway?.reason && h("p", `Gateway: ${gateway.reason}`),
       progressBar(rollout),
       h("div.pills", tally(rollout).map(legend), gateway && pill(gateway.state, `Gateway: ${gateway.state}`)),
     ),

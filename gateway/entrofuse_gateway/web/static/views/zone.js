@@ -5,7 +5,7 @@ import { loadHistory } from "../chart/history.js";
 import { chartPanel } from "../chart/panel.js";
 import { linkToSpan } from "../chart/range.js";
 import { h } from "../dom.js";
-import { channelOf, duration, seconds, sentence, when } from "../format.js";
+import { channelOf, duration, onlineWords, seconds, sentence, when } from "../format.js";
 import { linkHere } from "../route.js";
 import { aqiLine, classTag, confidence, reading, staleTag } from "./air.js";
 import { labelForm, labelList } from "./labels.js";
@@ -34,7 +34,7 @@ export function render(site, { zone, nodes, history }, query) {
           h("div.halves", flagList(site, history), labelList(site, history)),
         ]
       : h("div.card", waiting),
-    nodes.length > 0 && card("Nodes", `${zone.online} of ${zone.nodes} online`, nodeTable(site, nodes, false)),
+    nodes.length > 0 && card("Nodes", onlineWords(site, zone), nodeTable(site, nodes, false)),
   );
 }
 
