@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 
 from entrofuse_models.tables import ReadOptions, read_windows
@@ -17,6 +18,28 @@ def names(data):
 
 def labels(data):
     return np.array(data.labels)[data.y].tolist()
+
+
+def test_a_stray_label_does_not_hide_a_column_that_gives_the_label(write, air):
+    air["air"][5] = "typo"
+    notes = load(write("a.csv", {"score": air.pop("pm2_5"), **air}), label="air").notes
+    assert [note.split(";")[0] for note in notes] == ["'score' alone gives the label"]
+
+
+def test_a_marker_in_parquet_is_a_reading_only_in_an_export(air, tmp_path):
+    path = tmp_path / "a.parquet"
+    air["pm2_5"][::15] = -200
+    pl.DataFrame(air).write_parquet(path)
+    with pytest.raises(ValueError, match="--missing=-200"):
+        load(path, label="air")
+    assert np.isnan(load(path, label="air", read_options=ReadOptions(missing=("-200",))).X[:, 0]).sum() == 10
+    rows = export(60)
+    rows["mean"][::20], rows["state"][::20] = -200, "stuck"
+    pl.DataFrame({name: np.asarray(cells).tolist() for name, cells in rows.items()}).write_parquet(path)
+    assert len(load(path, label="annotation").y) == 120 - 12
+    path.write_text("not Parquet")
+    with pytest.raises(ValueError, match="not a readable Parquet table"):
+        load(path, label="air")
 
 
 def test_columns_that_leak_are_left_out_and_named_unless_listed(write, air):

@@ -9,6 +9,8 @@ from entrofuse_models.tables.layout import find_layout
 from entrofuse_models.tables.options import ReadOptions
 from entrofuse_models.tables.text_file import KEPT_EMPTY, ROW, Progress
 
+PARQUET = ".parquet"
+
 
 class ParquetFile:
     separator = None

@@ -16,7 +16,7 @@ from entrofuse_models.tables.layout import MAX_COLUMNS
 from entrofuse_models.tables.notes import Tally, counted, listed, quoted
 from entrofuse_models.tables.numbers import NumberReader, decimal_mark, to_text
 from entrofuse_models.tables.options import ReadOptions
-from entrofuse_models.tables.parquet_file import ParquetFile
+from entrofuse_models.tables.parquet_file import PARQUET, ParquetFile
 from entrofuse_models.tables.rows import data_rows
 from entrofuse_models.tables.shape import TIME, find_long_form, find_stations
 from entrofuse_models.tables.text_file import ROW, Progress, TextFile
@@ -40,7 +40,7 @@ def about(path: Path, notes: list[str]) -> Iterator[None]:
 
 
 def _open(path: Path, options: ReadOptions) -> ParquetFile | Workbook | TextFile:
-    if path.suffix.lower() == ".parquet":
+    if path.suffix.lower() == PARQUET:
         return ParquetFile(path, options)
     return Workbook(path, options) if path.suffix.lower() in SUFFIXES else TextFile(path, options)
 

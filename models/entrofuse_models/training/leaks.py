@@ -16,6 +16,7 @@ _IDENTIFIER = re.compile(
 _AQI = re.compile(r"\b(?:[a-z]{0,2}aqi|(?:air quality|sub|pm[\d ]+|so2|no2|co|o3|nh3) ?index)\b")
 _AQI_BAND_TOPS = np.array([50, 100, 150, 200, 300, 400])
 _ENOUGH_ROWS = 20
+_FEWEST_OF_A_CLASS = 3
 _NEARLY_ALL = 0.99  # a few typing errors do not make a copy of the label a measurement
 
 
@@ -36,10 +37,12 @@ def why_left_out(title: str, values: Floats, y: Ints, is_known_quantity: bool) -
 
 
 def alone_gives_label(values: Floats, y: Ints) -> bool:
-    """Whether each class has a range of values to itself."""
-    present = ~np.isnan(values)
+    """Whether each class has a range of values to itself. A stray label or two must not hide that."""
+    common = np.bincount(y)[y] >= _FEWEST_OF_A_CLASS
+    present = common & ~np.isnan(values)
     lows, highs = _ranges(values[present], y[present])
-    return bool(len(lows) == len(np.unique(y)) and len(values) >= _ENOUGH_ROWS and (highs[:-1] < lows[1:]).all())
+    is_apart = (highs[:-1] < lows[1:]).all()
+    return bool(1 < len(lows) == len(np.unique(y[common])) and len(values) >= _ENOUGH_ROWS and is_apart)
 
 
 def _counts_rows(values: Floats) -> bool:

@@ -20,6 +20,7 @@ from entrofuse_models.tables.binding import Measure, bind
 from entrofuse_models.tables.headers import parse_header
 from entrofuse_models.tables.notes import listed, quoted
 from entrofuse_models.tables.numbers import to_text
+from entrofuse_models.tables.parquet_file import PARQUET
 from entrofuse_models.training.arrays import Floats, Ints
 from entrofuse_models.windows import STATISTICS, summarise, window_start
 
@@ -73,7 +74,11 @@ def recorded(options: ReadOptions) -> dict[str, Any]:
 
 def read_file(path: Path, options: ReadOptions) -> Table:
     with path.open("rb") as file:
-        is_export = file.read(len(_EXPORT_HEADER)) == _EXPORT_HEADER
+        head = file.read(len(_EXPORT_HEADER))
+    if path.suffix.lower() == PARQUET:
+        with suppress(pl.exceptions.PolarsError):  # the reader will say what is wrong
+            head = ",".join(pl.scan_parquet(path, glob=False).collect_schema()).encode()
+    is_export = head.startswith(_EXPORT_HEADER)
     # A gateway writes no markers, so a dead probe's −127 in its export is a flagged reading and no reason to stop.
     return read_table(path, replace(options, missing=(*options.missing, "none")) if is_export else options)
 
