@@ -148,7 +148,7 @@ def speed():
     }
     for name, task in tasks.items():
         done = run(task)
-        measured = f"{done.seconds:.0f} s ({done.cpu_seconds:.0f} s of CPU)"
+        measured = f"{done.seconds:.0f} s ({done.cpu_seconds:.0f} s of CPU), F1 {done.report['test']['f1']:.3f}"
         yield f"Default `train` on {name}", "120 s", measured, min(done.seconds, done.cpu_seconds) < 120
 
 

@@ -15,6 +15,7 @@ from entrofuse_models.training.effort import Effort
 from entrofuse_models.training.recipe import Recipe
 from entrofuse_models.training.scores import confusion, describe, validation_f1
 from entrofuse_models.training.splits import assign_folds, set_aside
+from entrofuse_models.training.tuning import smallest_of_the_best
 from entrofuse_models.training.validation import Rows, SampledValidation
 from entrofuse_models.training.wolves import Leader, features_at, hunt, move
 
@@ -73,6 +74,13 @@ def test_the_search_finds_features_that_only_work_together_on_any_number_of_thre
     assert one.support_.sum() <= 4
     assert one.history_.tolist() == two.history_.tolist()
     assert not one.cut_short_
+
+
+@pytest.mark.parametrize(("stack", "chosen"), [((86, 76, 84, 78), "boosting"), ((81, 81, 81, 81), "stack")])
+def test_a_larger_model_must_win_by_more_than_its_folds_differ(stack, chosen):
+    hits = {"svm": (80, 80, 80, 80), "boosting": (80, 80, 80, 80), "stack": stack}
+    matrices = {model: np.array([[[n, 100 - n], [100 - n, n]] for n in folds]) for model, folds in hits.items()}
+    assert smallest_of_the_best(matrices) == chosen
 
 
 def test_a_spent_budget_still_gives_a_model_and_says_so():

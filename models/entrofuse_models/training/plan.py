@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-MODELS = ("svm", "forest", "boosting", "stack")  # the smallest first
+MODELS = ("svm", "boosting", "forest", "stack")  # the smallest first
 SCALINGS = ("standard", "log", "soft-log", "range", "steps")
 WOLVES = 12
 STEPS = 25

@@ -22,6 +22,10 @@ def validation_f1(matrix: Floats) -> float:
     return float(np.average(f1_by_class(matrix), weights=np.minimum(matrix.sum(axis=1), TRUSTED_ROWS)))
 
 
+def standard_error(by_fold: Floats) -> float:
+    return float(np.std(by_fold) / np.sqrt(max(len(by_fold) - 1, 1)))
+
+
 def describe(matrix: Floats, labels: tuple[str, ...]) -> dict[str, Any]:
     """Scores overall and by class. Like scikit-learn's, macro means cover the classes that are true or predicted."""
     hits, true, predicted, total = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0), matrix.sum()

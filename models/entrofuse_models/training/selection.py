@@ -11,7 +11,7 @@ from entrofuse_models.training.arrays import Floats
 from entrofuse_models.training.effort import Effort
 from entrofuse_models.training.recipe import Recipe
 from entrofuse_models.training.scaling import Scaler
-from entrofuse_models.training.scores import validation_f1
+from entrofuse_models.training.scores import standard_error, validation_f1
 from entrofuse_models.training.validation import Rows, SampledValidation, sample_evenly
 from entrofuse_models.training.wolves import hunt, starting_pack
 
@@ -54,8 +54,7 @@ def select_features(rows: Rows, wolves: int, steps: int, balance: float, seed: i
     ranking = tuple(np.argsort(-importance, kind="stable").tolist())
     rough = _rough_settings(validation, ranking, balance)
     by_fold = [validation_f1(matrix) for matrix in validation.matrices([rough])[0]]
-    luck = float(np.std(by_fold) / np.sqrt(max(len(by_fold) - 1, 1)))
-    cost = FeatureCost.among(count, luck)
+    cost = FeatureCost.among(count, standard_error(np.array(by_fold)))
 
     def judge(sets: list[tuple[int, ...]], bar: float) -> list[float]:
         costs = np.array([cost.of(features) for features in sets])

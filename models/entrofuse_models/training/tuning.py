@@ -11,7 +11,7 @@ from entrofuse_models.training.arrays import Floats
 from entrofuse_models.training.effort import Effort
 from entrofuse_models.training.plan import MODELS, Plan
 from entrofuse_models.training.recipe import Recipe
-from entrofuse_models.training.scores import validation_f1
+from entrofuse_models.training.scores import standard_error, validation_f1
 from entrofuse_models.training.selection import FeatureCost, Selection, select_features
 from entrofuse_models.training.shrinking import Shrinking, choose_size
 from entrofuse_models.training.validation import Rows, SampledValidation, full_matrices
@@ -23,7 +23,10 @@ C_VALUES = tuple(10.0**power for power in range(-1, 7))
 SHARPNESSES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 SAMPLE_ROWS = 1_500
 LARGE_ROWS = 4_000  # from here on the sample is too small a part of the data to have the last word
+SOME_ERRORS = 600
 MANY_ERRORS = 1_500
+MANY_TREE_ROWS = 30_000
+REACH = 0.01  # of F1 on the sample
 MAX_CLIMBS = 6
 MAX_SINGLE_CHANGES = 8  # features that a climb tries to add, and to drop, one at a time
 LEAST_GAIN = 0.005  # of the error; less is luck
@@ -55,21 +58,28 @@ def find_recipe(rows: Rows, plan: Plan, effort: Effort) -> Outcome:
             break
         tuned[model] = tuner.tune(model, tuned)
     compared = tuner.compare(list(tuned.values())) if plan.model == "auto" and len(tuned) > 1 else {}
-    if plan.model == "auto":
-        recipe = tuned[_smallest_of_the_best(compared) if compared else "svm"]
-    else:
-        recipe = tuned[plan.model]
+    recipe = tuned[smallest_of_the_best(compared) if compared else "svm" if plan.model == "auto" else plan.model]
     shrinking = None
     if recipe.model == "svm":
         shrinking = choose_size(recipe, rows, tuner.folds[-1], plan.seed, effort)
         recipe = replace(recipe, centres=shrinking.centres if shrinking else None)
-    return Outcome(recipe, selection.history, compared, shrinking)
+    scores = {model: validation_f1(folds.sum(axis=0)) for model, folds in compared.items()}
+    return Outcome(recipe, selection.history, scores, shrinking)
 
 
-def _smallest_of_the_best(scores: dict[str, float]) -> str:
-    """The SVM is the best of hundreds tried on these same folds, and trees of a dozen, so its score flatters it."""
-    errors = {model: (1 - f1) * (SVM_OPTIMISM if model == "svm" else 1) for model, f1 in scores.items()}
-    return next(model for model, error in errors.items() if error <= min(errors.values()) + WORTH_A_LARGER_MODEL)
+def smallest_of_the_best(matrices: dict[str, Floats]) -> str:
+    """The first model that the best does not clearly beat, given each model's confusion matrices on the same folds."""
+    errors, by_fold = {}, {}
+    for model, folds in matrices.items():
+        # The SVM is the best of hundreds tried on these folds, and trees of a dozen, so its score flatters it.
+        errors[model] = (1 - validation_f1(folds.sum(axis=0))) * (SVM_OPTIMISM if model == "svm" else 1)
+        by_fold[model] = np.array([validation_f1(matrix) for matrix in folds])
+    best = min(errors, key=errors.__getitem__)
+    return next(
+        model
+        for model, error in errors.items()
+        if error - errors[best] <= WORTH_A_LARGER_MODEL + standard_error(by_fold[best] - by_fold[model])
+    )
 
 
 class _Tuner:
@@ -80,7 +90,7 @@ class _Tuner:
         self._large = len(rows.y) > LARGE_ROWS
         self.folds = rows.held_out(4, plan.seed)
         self._sampled = SampledValidation(rows, 4, SAMPLE_ROWS, 2 * SAMPLE_ROWS, plan.seed, effort)
-        self._known: dict[Recipe, Floats] = {}
+        self._known: dict[tuple[Recipe, int], Floats] = {}
         self._rounds = 0
         self._least_error = 1.0
 
@@ -90,20 +100,26 @@ class _Tuner:
             features = tuple(sorted({*tuned["forest"].features, *tuned["boosting"].features}))
             return replace(tuned["forest"], model=model, features=features, leaves=tuned["boosting"].leaves)
         if model != "svm":
-            return self._climb(replace(start, scaling="soft-log"), self._tree_moves, self._full, 3)
+            # The wolves chose for an SVM on few rows. Trees ignore what they do not need, and may gain from the rest.
+            start = replace(start, scaling="soft-log")
+            return self._climb(self._best([start, *self._wider(start, 3)], self._full), self._tree_moves, self._full, 2)
         # Features and settings depend on each other, so each set is tuned before the sets are compared.
-        sets = dict.fromkeys([start, *self._wider(start)])
-        rivals = [self._climb(self._scan(s), self._svm_moves, self._sampled.matrices, MAX_CLIMBS) for s in sets]
+        rivals: list[Recipe] = []
+        for features in dict.fromkeys(recipe.features for recipe in [start, *self._wider(start, 2)]):
+            # Where classes overlap, a scan is slow and finds the same broad peak for every set.
+            is_known = rivals and len(self._rows.y) * self._least_error > SOME_ERRORS
+            begin = replace(rivals[0], features=features) if is_known else self._scan(replace(start, features=features))
+            rivals.append(self._climb(begin, self._svm_moves, self._sampled.matrices, MAX_CLIMBS))
         recipe = self._best(rivals, self._sampled.matrices)
         recipe = self._climb(recipe, self._all_moves, self._sampled.matrices, MAX_CLIMBS)
         if self._large and self._next_round():
-            recipe = self._climb(self._best([recipe, *rivals], self._full), self._large_svm_moves, self._full, 2)
+            finalists = self._within_reach([recipe, *rivals])
+            recipe = self._climb(self._best(finalists, self._full), self._large_svm_moves, self._full, 2)
         return recipe
 
-    def compare(self, recipes: list[Recipe]) -> dict[str, float]:
+    def compare(self, recipes: list[Recipe]) -> dict[str, Floats]:
         self._effort.on_progress("comparing models", 0)
-        matrices = full_matrices(recipes, self._rows, self.folds, self._seed, self._effort)
-        return {recipe.model: validation_f1(folds.sum(axis=0)) for recipe, folds in zip(recipes, matrices, strict=True)}
+        return dict(zip((recipe.model for recipe in recipes), self._on_folds(recipes, len(self.folds)), strict=True))
 
     def _scan(self, start: Recipe) -> Recipe:
         """Raise C under each scaling and γ, for as long as that helps."""
@@ -125,6 +141,16 @@ class _Tuner:
 
     def _best(self, recipes: list[Recipe], validate: Validate) -> Recipe:
         return recipes[int(np.argmax(self._merits(recipes, validate)))]
+
+    def _within_reach(self, recipes: list[Recipe]) -> list[Recipe]:
+        """Where fitting all rows is slow, only the recipes that came close on the sample."""
+        scores = [validation_f1(folds.sum(axis=0)) for folds in self._sampled.matrices(recipes)]
+        return [r for r, f1 in zip(recipes, scores, strict=True) if not self._is_slow or f1 >= scores[0] - REACH]
+
+    @property
+    def _is_slow(self) -> bool:
+        """Each error is a support vector, and libsvm's time grows with their square."""
+        return len(self._rows.y) * self._least_error > MANY_ERRORS
 
     def _climb(
         self, recipe: Recipe, moves: Callable[[Recipe], list[Recipe]], validate: Validate, rounds: int
@@ -164,11 +190,15 @@ class _Tuner:
         return FeatureCost(each / 4, luck * 0.75 if recipe.model == "svm" else 0).of(recipe.features)
 
     def _full(self, recipes: list[Recipe]) -> list[Floats]:
-        new = [recipe for recipe in dict.fromkeys(recipes) if recipe not in self._known]
-        # Many errors make fits slow, and also make one fold enough to tell recipes apart.
-        folds = self.folds[-1:] if len(self._rows.y) * self._least_error > MANY_ERRORS else self.folds
-        self._known |= zip(new, full_matrices(new, self._rows, folds, self._seed, self._effort), strict=True)
-        return [self._known[recipe] for recipe in recipes]
+        """Where fits are slow, the latest fold alone judges."""
+        is_slow = self._is_slow if recipes[0].model == "svm" else len(self._rows.y) > MANY_TREE_ROWS
+        return self._on_folds(recipes, 1 if is_slow else len(self.folds))
+
+    def _on_folds(self, recipes: list[Recipe], count: int) -> list[Floats]:
+        new = [recipe for recipe in dict.fromkeys(recipes) if (recipe, count) not in self._known]
+        matrices = full_matrices(new, self._rows, self.folds[-count:], self._seed, self._effort)
+        self._known |= {(recipe, count): folds for recipe, folds in zip(new, matrices, strict=True)}
+        return [self._known[recipe, count] for recipe in recipes]
 
     def _svm_moves(self, recipe: Recipe) -> list[Recipe]:
         return [
@@ -193,22 +223,23 @@ class _Tuner:
     def _large_svm_moves(self, recipe: Recipe) -> list[Recipe]:
         """More rows can bear a sharper kernel than the sample could."""
         sharper = replace(recipe, sharpness=_around(recipe.sharpness, SHARPNESSES)[-1])
-        return [sharper, *(replace(recipe, C=C) for C in _around(recipe.C, C_VALUES))]
+        others = [replace(recipe, C=C) for C in _around(recipe.C, C_VALUES)]
+        return [sharper, *self._within_reach([recipe, *others])]
 
     def _tree_moves(self, recipe: Recipe) -> list[Recipe]:
         if recipe.model == "forest":
             shapes = [replace(recipe, randomised=not recipe.randomised)]
         else:
             shapes = [replace(recipe, leaves=leaves) for leaves in _around(recipe.leaves, (6, 16, 40))]
-        return [*shapes, *(replace(recipe, balance=balance) for balance in self._balances), *self._wider(recipe)]
+        return [*shapes, *(replace(recipe, balance=balance) for balance in self._balances)]
 
-    def _wider(self, recipe: Recipe) -> list[Recipe]:
+    def _wider(self, recipe: Recipe, count: int) -> list[Recipe]:
         """The recipe with the most important features put back, in case the wolves' small sample hid their worth."""
         kept = recipe.features
         others = [feature for feature in self._selection.ranking if feature not in kept]
         return [
             replace(recipe, features=tuple(sorted([*kept, *others[:n]])))
-            for n in (1 + len(kept) // 3, 2 * len(kept) + 2)
+            for n in (1 + len(kept) // 3, 2 * len(kept) + 2, 4 * len(kept) + 16)[:count]
         ]
 
 
