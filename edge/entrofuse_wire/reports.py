@@ -109,6 +109,7 @@ class GatewayReport(Struct):
     refused: dict[str, int]
     problems: list[str]
     peers: list[str] = []  # the ids of the other gateways that should answer
+    orphans: list[str] = []  # zones whose gateway has gone
     model: str | None = None  # its own classifier
 
 

@@ -62,6 +62,12 @@ class Session:
         for kind, names, real in (("zone", targets.zones, zones), ("node", targets.nodes, {n.id for n in known})):
             if strange := [name for name in names if name not in real]:
                 raise ValueError(f"no gateway knows a {kind} {strange[0]!r}; `entrofuse status` lists them")
+        orphans = {zone for report in self.fleet for zone in report.gateway.orphans} - zones
+        if orphans and targets == Targets():
+            raise ValueError(
+                f"the gateway for zone {some_of(list(orphans))} is down, so its nodes would never get this; "
+                "start it, or name the other zones with --zone"
+            )
 
     def send(self, submission: Submission, bundle: bytes, wait: bool, timeout: timedelta) -> None:
         what, key = describe(submission.offer.read()), fingerprint(submission.offer.key or "")

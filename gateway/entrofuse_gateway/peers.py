@@ -54,15 +54,18 @@ class Peers(Part):
         """The ids of the other gateways that should answer an operator."""
         return [name for name, peer in self._peers.items() if monotonic() - peer.heard_at < MISSED_CLAIMS * PERIOD]
 
+    def gone(self) -> list[frozenset[str]]:
+        """The zones of each gateway that has fallen silent, and that no other has replaced."""
+        if monotonic() - self._connected_at <= MISSED_CLAIMS * PERIOD:
+            return []
+        present = self.present()
+        absent = (peer.zones for name, peer in self._peers.items() if name not in present)
+        return [zones for zones in absent if not shared_zones(self._zones, zones)]
+
     def problems(self) -> list[str]:
-        present, problems = self.present(), []
-        for name, peer in self._peers.items():
-            shared = shared_zones(self._zones, peer.zones)
-            if name in present and shared:
-                problems.append(_clash(shared))
-            elif name not in present and not shared and monotonic() - self._connected_at > MISSED_CLAIMS * PERIOD:
-                problems.append(f"the gateway for {_named(peer.zones)} has gone; its nodes keep their windows")
-        return problems
+        overlaps = (shared_zones(self._zones, self._peers[name].zones) for name in self.present())
+        losses = [f"the gateway for {_named(zones)} has gone; its nodes keep their windows" for zones in self.gone()]
+        return [*(_clash(shared) for shared in overlaps if shared), *losses]
 
     def connected(self) -> None:
         self._connected_at = monotonic()

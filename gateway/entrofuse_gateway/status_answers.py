@@ -15,7 +15,8 @@ class StatusAnswers(Part):
     def received(self, arrival: Arrival) -> None:
         core = self.core
         gateway, missing = core.report(), core.store.missing_windows()
-        gateway.peers = [peer for part in core.parts if isinstance(part, Peers) for peer in part.present()]
+        for peers in (part for part in core.parts if isinstance(part, Peers)):
+            gateway.peers, gateway.orphans = peers.present(), sorted(zone for zones in peers.gone() for zone in zones)
         gateway.model = core.zones.model.id if core.zones.model else None
         nodes = (core.fleet.report(record, missing.get(node, 0)) for node, record in sorted(core.fleet.nodes.items()))
         rollouts = (abridged(each) for part in core.parts if isinstance(part, Rollouts) for each in part.progress())

@@ -126,6 +126,10 @@ def test_two_gateways_tell_one_story_and_a_rollback_says_where_it_leaves_each_no
     assert f"Now on {model_id(first)}: roof-1\nNow on no model: yard-1" in back.stdout
     assert "different models" in back.stderr
 
+    next(service for service in rig.services if service.log_path.stem == "other").kill()
+    wait_for(lambda: rig.status()["gateways"][0]["orphans"], 60)
+    assert "zone yard is down" in signed("deploy", second, "--wait", ok=False).stderr
+
 
 def test_a_deploy_ends_soon_if_the_broker_drops_the_bundle_or_the_gateway_dies(make_rig, signed, tmp_path):
     rig, rules = make_rig("mosquitto"), tmp_path / "acl"
