@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.fusion_scenes import real_site, simulated_site, with_faults
-from entrofuse.file_fusion import fuse_files
+from entrofuse.fusing.files import fuse_files
 from entrofuse_gateway.fusion import Source, Summary, ZoneFusion
 from entrofuse_models.channels import CHANNELS
 

@@ -7,7 +7,7 @@ import click
 
 from entrofuse.commands.options import DURATION, INPUT_FILE, OUTPUT_FILE
 from entrofuse.commands.table_options import progress_bar, show_notes, table_options
-from entrofuse.file_fusion import FusedFiles, comparison_notes, fuse_files, name_nodes, spelt_alike
+from entrofuse.fusing.files import FusedFiles, comparison_notes, fuse_files, name_nodes, spelt_alike
 from entrofuse_models.files import refuse_overwriting, replacing
 from entrofuse_models.tables import ReadOptions, read_windows, write_csv
 
@@ -59,7 +59,7 @@ def command(
         if health:
             write_csv(drafts[health], fused.health_columns())
         if plot:
-            from entrofuse.fusion_plot import MAX_PANELS, save_plot  # matplotlib takes half a second to load
+            from entrofuse.fusing.plot import MAX_PANELS, save_plot  # matplotlib takes half a second to load
 
             save_plot(drafts[plot], nodes, fused, seconds)
             if len(fused.channels) > MAX_PANELS:

@@ -12,7 +12,7 @@ import click
 
 from entrofuse.commands.options import DURATION, INPUT_FILE
 from entrofuse.commands.service import config_option
-from entrofuse.terminal import printable
+from entrofuse.terminal.text import printable
 from entrofuse_gateway.settings import read_operator_settings
 from entrofuse_wire.operator_link import Operator, operating
 from entrofuse_wire.orders import MAX_TARGETS, Submission, Targets, describe, fingerprint

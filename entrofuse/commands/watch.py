@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.live import Live
 
 from entrofuse.commands.service import config_option, on_stop_signal
-from entrofuse.zone_view import ZoneView, line
+from entrofuse.terminal.zone_view import ZoneView, line
 from entrofuse_gateway.settings import read_operator_settings
 from entrofuse_wire.broker_settings import BrokerSettings
 from entrofuse_wire.link import Link

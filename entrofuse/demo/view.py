@@ -12,8 +12,8 @@ from rich.text import Text
 
 from entrofuse.demo.site import WINDOW
 from entrofuse.demo.stories import Moment, Story
-from entrofuse.sparkline import sparkline
-from entrofuse.state_words import state_words
+from entrofuse.terminal.sparkline import sparkline
+from entrofuse.terminal.state_words import state_words
 from entrofuse_models.channels import CHANNELS
 from entrofuse_models.windows import window_start
 from entrofuse_wire.messages import Reading, RefusedError, Status, Summary, decode

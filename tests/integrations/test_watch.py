@@ -1,6 +1,6 @@
 from rich.console import Console
 
-from entrofuse.zone_view import ZoneView, line
+from entrofuse.terminal.zone_view import ZoneView, line
 from entrofuse_wire.messages import moment
 from entrofuse_wire.reports import FusedChannel, FusedReport, HealthChange, ZoneIndex
 from tests.integrations.stores import START

@@ -109,4 +109,4 @@ def test_it_runs_once_installed_beside_a_users_own_modules(tmp_path, source):
         (folder / f"{name}.py").write_text("raise SystemExit('a file of the user was imported')")
     with demo(folder, "--seconds", "9", program=[environment / "bin/entrofuse"]) as (process, output):
         assert process.wait(60) == 0
-    assert re.search(r"fused [\d.]+,.*class (low|medium|high|severe)", output())
+    assert re.search(rf"fused [\d.]+,.*class ({'|'.join(LEVELS)})", output())

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from entrofuse.file_fusion import FusedFiles
+from entrofuse.fusing.files import FusedFiles
 from entrofuse_models.channels import CHANNELS
 from entrofuse_models.tables import Windows
 

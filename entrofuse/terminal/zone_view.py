@@ -7,9 +7,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from entrofuse.sparkline import sparkline
-from entrofuse.state_words import state_words
-from entrofuse.terminal import printable
+from entrofuse.terminal.sparkline import sparkline
+from entrofuse.terminal.state_words import state_words
+from entrofuse.terminal.text import printable
 from entrofuse_models.aqi import CATEGORIES
 from entrofuse_models.channels import CHANNELS
 from entrofuse_wire.reports import FusedReport, HealthChange, NodeReport, ZoneIndex

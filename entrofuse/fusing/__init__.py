@@ -1,0 +1,1 @@
+"""`entrofuse fuse`: the node's and the gateway's own code, run over files."""
