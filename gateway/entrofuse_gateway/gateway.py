@@ -14,6 +14,7 @@ from entrofuse_gateway.chores import Chores
 from entrofuse_gateway.fleet import Fleet, NodeRecord
 from entrofuse_gateway.inbox import Arrival, Inbox
 from entrofuse_gateway.intake import Intake
+from entrofuse_gateway.lineup import LULL
 from entrofuse_gateway.parts import Core, Part
 from entrofuse_gateway.settings import GatewaySettings
 from entrofuse_gateway.store import FILE_NAME, Store, explaining_failures
@@ -50,7 +51,7 @@ class Gateway:
         self._stopping = False
         self._listening_since = math.inf
         self._store_error = ""
-        self._tick_due = 0.0
+        self._tick_due = self._lull_at = 0.0
         self._more_chores = False
 
     def stop(self) -> None:
@@ -118,8 +119,9 @@ class Gateway:
         self._core.call(lambda: self._tell_parts(methodcaller("connected")))
 
     def _turn(self) -> None:
-        wait = min(self._tick_due - monotonic(), self._zones.wakes_at - self._clock.now(), TICK)
-        arrivals = self._inbox.take(0 if self._more_chores else max(0, wait), COMMIT_BYTES)
+        due = min(self._tick_due, self._lull_at) if self._more_chores else self._tick_due
+        wait = min(due - monotonic(), self._zones.wakes_at - self._clock.now(), TICK)
+        arrivals = self._inbox.take(max(0, wait), COMMIT_BYTES)
         with self._surviving():
             self._take(arrivals)
         with self._surviving():
@@ -130,7 +132,7 @@ class Gateway:
         if ticking:
             self._tick_due = monotonic() + TICK
             self._tick()
-        if ticking or (self._more_chores and not self._inbox):
+        if ticking or (self._more_chores and not self._inbox and monotonic() >= self._lull_at):
             self._more_chores = False
             with self._surviving(), self._store.transaction():
                 self._more_chores = self._chores.do_some()
@@ -156,6 +158,8 @@ class Gateway:
             self._link.publish(self._topics.to_node(zone, node, "ack"), encode(ack))
         if reported:
             self._store_error = ""
+        if len(reported) > len(acks):
+            self._lull_at = monotonic() + LULL
         self._zones.line_up(reported, self._clock.now())
         self._tell_parts(methodcaller("reported", reported))
 
@@ -163,7 +167,7 @@ class Gateway:
         now = self._clock.now()
         changes, self._fleet.changes = self._fleet.changes, []
         if changes:
-            self._zones.reconsider(now)
+            self._zones.reconsider(change.zone for change in changes)
         elif self._zones.wakes_at > now:
             return
         live = []

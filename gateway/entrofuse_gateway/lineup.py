@@ -8,6 +8,7 @@ from typing import NamedTuple
 from entrofuse_wire.schedule import MAX_BATCHED_WINDOWS, sending_time
 
 MAX_WAITING = MAX_BATCHED_WINDOWS + 100  # older slots are left to be fused as history
+LULL = 0.25  # backlog is stored first, and fused once it has stopped coming for this long
 MISSED_WINDOWS = 3  # a node that has missed this many is not waited for
 
 
@@ -42,11 +43,15 @@ class _Waiting:
 class Lineup:
     def __init__(self, zone: str, seconds: float, last: float = -math.inf) -> None:
         self.last = last  # the newest slot given out; slots only ever go forward
-        self.wakes_at = math.inf
         self.waiting: dict[float, _Waiting] = {}
         self._zone = zone
         self._seconds = seconds
         self._grace = grace(seconds)
+        self._due = self._lull_at = math.inf
+
+    @property
+    def wakes_at(self) -> float:
+        return min(self._due, self._lull_at)
 
     def report(self, node: str, slot: float, partial: bool, now: float) -> None:
         if self.last > now + self._seconds + self._grace:
@@ -60,13 +65,20 @@ class Lineup:
             waiting.reported.add(node)
         if len(self.waiting) > 2 * MAX_WAITING:
             self.waiting = dict(sorted(self.waiting.items())[-MAX_WAITING:])
-        self.wakes_at = now
+        if now - slot > self._patience(0) + 2 * self._grace:
+            self._lull_at = now + LULL
+        else:
+            self._due = now
+
+    def reconsider(self) -> None:
+        """A node that a slot waits for may have gone."""
+        self._due = -math.inf
 
     def take(self, members: Iterable[Member], now: float) -> list[Ready]:
         """The slots whose turn has come, oldest first."""
         members = list(members)
         ready = []
-        self.wakes_at = math.inf
+        self._due = self._lull_at = math.inf
         for slot in sorted(self.waiting):
             waiting = self.waiting[slot]
             expected = [m for m in members if m.newest_slot >= slot - self._patience(m.uplink)]
@@ -81,7 +93,7 @@ class Lineup:
             else:
                 due = now
             if due > now:
-                self.wakes_at = min(self.wakes_at, due)
+                self._due = min(self._due, due)
                 if complete or live:
                     break
                 continue  # backlog does not hold up what is live

@@ -43,10 +43,9 @@ class Zones:
                 zone = self._waiting[report.zone] = self._zone(report.zone)
                 zone.lineup.report(report.node, report.slot, report.window.partial, now)
 
-    def reconsider(self, now: float) -> None:
-        """Look again at waiting slots, since a node that they wait for may have gone."""
-        for zone in self._waiting.values():
-            zone.lineup.wakes_at = now
+    def reconsider(self, names: Iterable[str]) -> None:
+        for name in self._waiting.keys() & names:
+            self._waiting[name].lineup.reconsider()
 
     def fuse_ready(self, now: float) -> Iterator[tuple[str, FusedReport] | HealthChange]:
         """Yields what is to be published: changes of health, and live reports with their zone."""

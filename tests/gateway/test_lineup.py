@@ -1,6 +1,6 @@
 import math
 
-from entrofuse_gateway.lineup import Lineup, Member, grace, slot_of
+from entrofuse_gateway.lineup import LULL, Lineup, Member, grace, slot_of
 from entrofuse_gateway.slot_readings import slot_readings
 from entrofuse_gateway.store import StoredWindow
 from entrofuse_wire.messages import Reading, Window, moment
@@ -68,6 +68,15 @@ def test_backlog_is_not_live_and_does_not_hold_up_what_is():
     for node, slot in (("a", 60), ("b", 60), ("a", 120), ("a", 6000), ("b", 6000)):
         lineup.report(node, slot, False, 6061)
     assert lineup.take(zone, 6061 + GRACE) == [(60, False), (6000, True)]
+
+
+def test_backlog_waits_for_a_lull_and_a_live_window_does_not():
+    lineup = running()
+    for slot, now in ((60, 6061), (120, 6062)):
+        lineup.report("a", slot, False, now)
+        assert lineup.wakes_at == now + LULL
+    lineup.report("a", 6000, False, 6062)
+    assert lineup.wakes_at == 6062
 
 
 def test_it_goes_on_after_the_clock_is_set_back():

@@ -72,7 +72,7 @@ class Bench:
     def tick(self):
         """Lets the grace for missing nodes pass, and fuses."""
         for now in self.clock.now(), self.clock.now() + 16:
-            self._zones.reconsider(now)
+            self._zones.reconsider(["roof"])
             for news in self._zones.fuse_ready(now):
                 if isinstance(news, HealthChange):
                     self.fleet.take_change(news)
