@@ -63,12 +63,6 @@ def with_pandas(path: str, out: str, job: str) -> None:
     summary.to_csv(out, date_format="%Y-%m-%dT%H:%M:%SZ")
 
 
-def with_read_windows(path: str) -> None:
-    from entrofuse_models.tables import read_windows
-
-    read_windows(Path(path), WINDOW_SECONDS)
-
-
 def compare(ours: str, theirs: str) -> None:
     import polars as pl
     from polars.testing import assert_frame_equal
@@ -105,7 +99,7 @@ def main(most: int) -> None:
             step(compare, ours, theirs)
             if (rows, order) == (most, "sorted"):
                 results["pandas, leaving entropy out"] = step(with_pandas, data, theirs, "plain")
-                results["`read_windows`"] = step(with_read_windows, data)
+                results["`fuse`"] = measure("entrofuse", "fuse", data, "--window", f"{WINDOW_SECONDS}s", "--out", ours)
             for job, (cpu, wall, peak) in results.items():
                 ratio = cpu / results["`summarize`"][0]
                 print(
@@ -114,6 +108,6 @@ def main(most: int) -> None:
 
 
 if __name__ == "__main__":
-    steps = {function.__name__: function for function in (simulate, with_pandas, with_read_windows, compare)}
+    steps = {function.__name__: function for function in (simulate, with_pandas, compare)}
     name, *rest = sys.argv[1:] or ["10000000"]
     steps[name](*rest) if name in steps else main(int(name))

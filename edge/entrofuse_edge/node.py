@@ -184,7 +184,7 @@ class Node:
             log.debug("closed window %s/%d", self._boot, window.seq)
             resting = {name for name, port in self._ports.items() if port.status().state in RESTING_STATES}
             delay = self._pacer.delay(window, resting, self._clock.now())
-            self._sender.add(window, monotonic() + (0 if self._stopping else delay))
+            self._sender.add(window, monotonic() + delay)
 
     def _connected(self) -> None:
         self._sender.connected()
@@ -220,7 +220,7 @@ class Node:
             window=self._seconds,
             uplink=self._uplink,
             model=self._models.classifier_id,
-            backlog=len(self._outbox),
+            backlog=self._sender.backlog,
             lost=dict(self._outbox.lost),
             bad_messages=self._bad_messages,
             sensors={
@@ -242,6 +242,7 @@ class Node:
             self._windower.advance(monotonic())
             self._windower.cut(monotonic())
         self._close_windows()
+        self._sender.hurry()
         deadline = monotonic() + FAREWELL_SECONDS
         while len(self._outbox) and self._link.connected and monotonic() < deadline:
             self._sender.pump(monotonic(), online=True)

@@ -50,9 +50,19 @@ class Sender:
     def wakes_at(self) -> float:
         return min([self._release_at, *(flight.expires for flight in self._flights)])
 
+    @property
+    def backlog(self) -> int:
+        """Windows that are overdue. The newest are merely on their way."""
+        return max(0, len(self._outbox) - len(self._resting) - len(self._live))
+
     def add(self, window: Window, release_at: float) -> None:
         self._resting[window.seq] = window
         self._release_at = min(self._release_at, release_at)
+
+    def hurry(self) -> None:
+        """Let no window wait for its turn."""
+        if self._resting:
+            self._release_at = -math.inf
 
     def connected(self) -> None:
         """What was in flight on the last connection is gone."""

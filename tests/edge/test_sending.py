@@ -52,6 +52,17 @@ def test_the_newest_window_goes_first_and_then_the_oldest(tmp_path):
     assert [seqs(summary) for summary in uplink.pump(2)] == [[200]]
 
 
+def test_a_window_that_awaits_its_turn_is_no_backlog_and_goes_when_hurried(tmp_path):
+    uplink = Uplink(tmp_path, 0)
+    uplink.outbox.add(window := typical_window(0))
+    uplink.sender.add(window, release_at=600)
+    assert (uplink.pump(1), uplink.sender.backlog) == ([], 0)
+    uplink.sender.hurry()
+    assert ([seqs(summary) for summary in uplink.pump(1)], uplink.sender.backlog) == ([[0]], 0)
+    uplink.close(1, now=2)
+    assert uplink.sender.backlog == 1
+
+
 def test_without_answers_it_backs_off(tmp_path):
     uplink = Uplink(tmp_path, 200)
     uplink.pump(0)
