@@ -23,7 +23,7 @@ Sentence = Annotated[str, Meta(max_length=2000)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Seconds = Annotated[float, Meta(ge=-1e12, le=1e12)]
 Moment = Annotated[datetime, Meta(tz=True)]
-Message = TypeVar("Message", bound=Struct)
+Message = TypeVar("Message", bound="Versioned")
 Item = TypeVar("Item")
 
 Refusal = Literal["malformed", "oversized", "too_new", "wrong_node", "flood"]
@@ -174,14 +174,20 @@ def decode(payload: bytes, kind: type[Message]) -> Message:
     if len(payload) > MAX_MESSAGE_BYTES:
         raise RefusedError("oversized", f"{len(payload)} bytes, past the limit of {MAX_MESSAGE_BYTES}")
     try:
-        # The version comes first, since a newer message need not have today's shape.
-        version = _decoder(Versioned).decode(payload).v
-        if version == VERSION:
-            message: Message = _decoder(kind).decode(payload)
+        message: Message = _decoder(kind).decode(payload)
+        if message.v == VERSION:
             return message
+        problem = f"version {message.v}, not {VERSION}"
     except (ValueError, RecursionError) as error:
-        raise RefusedError("malformed", str(error)[:200]) from None
-    raise RefusedError("too_new" if version > VERSION else "malformed", f"version {version}, not {VERSION}")
+        problem = str(error)[:200]
+    # A newer message need not have today's shape, so its version is read apart from the rest.
+    try:
+        version = _decoder(Versioned).decode(payload).v
+    except (ValueError, RecursionError):
+        version = VERSION
+    if version > VERSION:
+        raise RefusedError("too_new", f"version {version}, not {VERSION}")
+    raise RefusedError("malformed", problem)
 
 
 def batches(items: Iterable[Item], part: Callable[[Item], object] = lambda item: item) -> Iterator[list[Item]]:

@@ -9,6 +9,7 @@ from entrofuse_wire.schedule import MAX_BATCHED_WINDOWS, sending_time
 
 MAX_WAITING = MAX_BATCHED_WINDOWS + 100  # older slots are left to be fused as history
 LULL = 0.25  # backlog is stored first, and fused once it has stopped coming for this long
+BACKLOG_STEP = 20  # slots at a time, so that other zones do not wait for it
 MISSED_WINDOWS = 3  # a node that has missed this many is not waited for
 
 
@@ -65,7 +66,7 @@ class Lineup:
             waiting.reported.add(node)
         if len(self.waiting) > 2 * MAX_WAITING:
             self.waiting = dict(sorted(self.waiting.items())[-MAX_WAITING:])
-        if now - slot > self._patience(0) + 2 * self._grace:
+        if self._is_old(slot, now):
             self._lull_at = now + LULL
         else:
             self._due = now
@@ -77,9 +78,13 @@ class Lineup:
     def take(self, members: Iterable[Member], now: float) -> list[Ready]:
         """The slots whose turn has come, oldest first."""
         members = list(members)
-        ready = []
+        ready: list[Ready] = []
         self._due = self._lull_at = math.inf
-        for slot in sorted(self.waiting):
+        slots = sorted(self.waiting)
+        for slot in slots:
+            if len(ready) >= BACKLOG_STEP and self._is_old(slots[-1], now):
+                self._lull_at = now  # the rest follows, unless more backlog comes first
+                break
             waiting = self.waiting[slot]
             expected = [m for m in members if m.newest_slot >= slot - self._patience(m.uplink)]
             uplink = max((member.uplink for member in expected), default=0)
@@ -104,6 +109,9 @@ class Lineup:
                 ready.append(Ready(slot, live))
         self.waiting = {slot: waiting for slot, waiting in self.waiting.items() if slot > self.last}
         return ready
+
+    def _is_old(self, slot: float, now: float) -> bool:
+        return now - slot > self._patience(0) + 2 * self._grace
 
     def _patience(self, uplink: float) -> float:
         return (MISSED_WINDOWS + 0.5) * self._seconds + uplink

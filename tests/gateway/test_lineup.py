@@ -1,6 +1,6 @@
 import math
 
-from entrofuse_gateway.lineup import LULL, Lineup, Member, grace, slot_of
+from entrofuse_gateway.lineup import BACKLOG_STEP, LULL, Lineup, Member, grace, slot_of
 from entrofuse_gateway.slot_readings import slot_readings
 from entrofuse_gateway.store import StoredWindow
 from entrofuse_wire.messages import Reading, Window, moment
@@ -77,6 +77,17 @@ def test_backlog_waits_for_a_lull_and_a_live_window_does_not():
         assert lineup.wakes_at == now + LULL
     lineup.report("a", 6000, False, 6062)
     assert lineup.wakes_at == 6062
+
+
+def test_a_long_backlog_is_given_out_a_little_at_a_time():
+    lineup, zone, slots = running(), members("a", newest=6000), range(60, 3060, 60)
+    for slot in slots:
+        lineup.report("a", slot, False, 9000)
+    turns = []
+    while lineup.wakes_at <= 9001:
+        turns.append(lineup.take(zone, 9001))
+    assert max(map(len, turns)) == BACKLOG_STEP
+    assert [ready.slot for turn in turns for ready in turn] == list(slots)
 
 
 def test_it_goes_on_after_the_clock_is_set_back():
