@@ -8,6 +8,7 @@ import msgspec
 from entrofuse.commands.service import config_option
 from entrofuse.commands.updating import say, tally
 from entrofuse.terminal.state_words import state_words
+from entrofuse_bridge.port import HEALTHY_STATES
 from entrofuse_gateway.settings import read_operator_settings
 from entrofuse_wire.operator_link import absent_gateways, operating
 from entrofuse_wire.orders import CLASSIFIER
@@ -84,7 +85,7 @@ def _attention(nodes: Sequence[NodeReport], gateways: Sequence[GatewayReport]) -
 
 def _troubles(node: NodeReport) -> Iterator[str]:
     for name, sensor in node.sensors.items():
-        if node.online and sensor.state not in ("ok", "starting", "warming", "sleeping"):
+        if node.online and sensor.state not in HEALTHY_STATES:
             yield f"sensor {name} is {sensor.state}: {sensor.detail}"
     yield from (f"{source} {state_words(state)}" for source, state in node.flagged.items())
     yield from node.problems

@@ -26,7 +26,7 @@ _GATHER_SECONDS = 0.045
 _GATHER_BYTES = 2048
 _FULL_CHUNK_BYTES = 4000
 
-_HEALTHY_STATES = ("starting", "warming", "ok", "sleeping")
+HEALTHY_STATES = ("starting", "warming", "ok", "sleeping")
 
 
 class PortStatus(NamedTuple):
@@ -154,7 +154,7 @@ class SensorPort:
     def _report(self, state: str, detail: str, error: Exception | None = None) -> None:
         before, self._condition = self._condition[0], (state, detail)
         if state != before:
-            level = logging.INFO if state in _HEALTHY_STATES else logging.WARNING
+            level = logging.INFO if state in HEALTHY_STATES else logging.WARNING
             log.log(level, "%s: %s%s", self.settings.name, state, detail and f": {detail}", exc_info=error)
             self._on_state()
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from entrofuse_bridge.port import HEALTHY_STATES
 from entrofuse_gateway.fleet import NodeRecord
 from entrofuse_gateway.intake import Reported
 from entrofuse_gateway.lineup import grace
@@ -12,8 +13,6 @@ from entrofuse_gateway.parts import Core, Part
 from entrofuse_wire.messages import MAX_CHANNELS, Reading
 from entrofuse_wire.reports import FusedChannel, FusedReport, HealthChange, ZoneIndex
 from entrofuse_wire.schedule import sending_time
-
-WORKING_PORT = ("ok", "starting", "warming", "sleeping")
 
 SourceName = tuple[str, str]  # sensor and channel
 
@@ -148,7 +147,7 @@ def _take(node: _Node, report: Reported) -> None:
 
 def _source(record: NodeRecord, node: _Node, name: SourceName) -> SourceNow:
     port = record.status.sensors.get(name[0]) if record.status else None
-    if port and port.state not in WORKING_PORT:
+    if port and port.state not in HEALTHY_STATES:
         return SourceNow(port.state, port.detail, None)
     slot, reading = node.readings.get(name, (0, Reading(0)))
     verdict = record.flagged.get("/".join(name), "ok")

@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from entrofuse_bridge.port import HEALTHY_STATES
 from entrofuse_gateway.fleet import NodeRecord
-from entrofuse_gateway.latest import WORKING_PORT, NodeNow, SourceName, ZoneNow
+from entrofuse_gateway.latest import NodeNow, SourceName, ZoneNow
 from entrofuse_models.aqi import CATEGORIES
 from entrofuse_models.channels import CHANNELS
 from entrofuse_wire.messages import encode
@@ -95,7 +96,7 @@ def node_view(record: NodeRecord, now: NodeNow | None) -> View:
         return view
     problems = [words for words, _ in record.problems.values()]
     if status := record.status:
-        broken = {name: port for name, port in status.sensors.items() if port.state not in WORKING_PORT}
+        broken = {name: port for name, port in status.sensors.items() if port.state not in HEALTHY_STATES}
         problems += [*status.problems, *(f"sensor {name} is {port.state}" for name, port in broken.items())]
         view.append((_BACKLOG, State(status.backlog)))
     view.append((_PROBLEM, _switch(bool(problems), problems=[words[:MAX_STATE_LENGTH] for words in problems[:8]])))

@@ -1,8 +1,9 @@
 """Where the page listens, and who can reach it there."""
 
-import ipaddress
 from typing import NamedTuple
 from urllib.parse import urlsplit
+
+from entrofuse_wire.broker_settings import is_loopback
 
 
 class Address(NamedTuple):
@@ -11,13 +12,6 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def listening_address(http: str, password: str | None) -> Address | None:

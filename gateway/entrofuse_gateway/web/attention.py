@@ -8,8 +8,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from entrofuse_bridge.port import HEALTHY_STATES
 from entrofuse_gateway.history.flags import flagged_since, last_verdict
-from entrofuse_gateway.latest import WORKING_PORT
 from entrofuse_gateway.web.catalogue import channel_order
 from entrofuse_gateway.web.snapshot import Snapshot
 from entrofuse_wire.messages import moment
@@ -46,7 +46,7 @@ def _of_sensors(database: sqlite3.Connection, node: NodeReport) -> Iterator[Trou
         resting = sensor in node.sensors and node.sensors[sensor].state in ("sleeping", "warming")
         if not (resting and state == "silent"):
             flagged[sensor][channel] = state
-    failing = {name: port for name, port in node.sensors.items() if port.state not in WORKING_PORT}
+    failing = {name: port for name, port in node.sensors.items() if port.state not in HEALTHY_STATES}
     for sensor in sorted({*flagged, *failing}):
         channels = sorted(flagged[sensor], key=channel_order)
         verdict = last_verdict(database, (node.id, sensor), channels[0], math.inf) if channels else None

@@ -7,7 +7,7 @@ from collections import Counter
 
 import falcon
 
-from entrofuse_gateway.web.address import is_loopback
+from entrofuse_wire.broker_settings import is_loopback
 from entrofuse_wire.clock import monotonic
 
 MAX_GUESSES = 10  # from one address in one period
@@ -36,7 +36,7 @@ class Guard:
             raise falcon.HTTPForbidden(description="requests from other web sites are refused")
         if self._password is not None:
             self._check_password(request, self._password)
-        elif not is_loopback(request.host):
+        elif not is_loopback(request.host.lower()):
             # Any site can point a name of its own at 127.0.0.1, and would then count as this page.
             raise falcon.HTTPForbidden(description="open 127.0.0.1 or localhost; any other name needs 'http_password'")
 

@@ -9,9 +9,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.exposition import CONTENT_TYPE_LATEST
 from prometheus_client.registry import Collector
 
+from entrofuse_bridge.port import HEALTHY_STATES
 from entrofuse_gateway.fleet import NodeRecord
 from entrofuse_gateway.fusion.health import STATES
-from entrofuse_gateway.latest import WORKING_PORT, Latest
+from entrofuse_gateway.latest import Latest
 from entrofuse_gateway.parts import Core
 from entrofuse_gateway.rollout import Rollouts
 from entrofuse_gateway.web.snapshot import on_loop
@@ -160,7 +161,7 @@ def _source_samples(core: Core, records: Sequence[NodeRecord]) -> Iterator[Sampl
         node = record.zone, record.id
         ports = record.status.sensors if record.status and record.online and core.link.connected else {}
         for sensor, port in ports.items():
-            yield "sensor_up", (*node, sensor), port.state in WORKING_PORT
+            yield "sensor_up", (*node, sensor), port.state in HEALTHY_STATES
             yield "sensor_samples_total", (*node, sensor), port.samples
             yield "sensor_rejected_frames_total", (*node, sensor), port.rejected
         now = latest.node(record)
